@@ -1,0 +1,1 @@
+"""The command-line apps, installed as `nli_apps`."""

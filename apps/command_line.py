@@ -1,0 +1,144 @@
+"""Parses an app's command line, and only then imports TensorFlow and runs the command."""
+
+import contextlib
+import difflib
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NoReturn
+
+from absl import flags
+
+APPS = Path(__file__).parent
+# A path that starts with this is one of the files that ship with the apps.
+BUILTIN = "builtin:"
+COMMANDS = ("train", "evaluate", "predict", "export")
+
+Options = SimpleNamespace
+
+
+def run(
+    values: flags.FlagValues, usage: str, workflow: str, check: Callable[[Options], None]
+) -> None:
+    """Runs the command in `sys.argv`.
+
+    Args:
+        values: The app's flags.
+        usage: The top of `--help`.
+        workflow: `module:class` of the app's `Workflow`.
+        check: Raises `flags.Error` for flags that do not go together.
+    """
+    try:
+        options = parse(values, usage, sys.argv[1:])
+        check(options)
+    except flags.UnrecognizedFlagError as error:
+        close = difflib.get_close_matches(error.flagname, list(values), n=1)
+        hint = f"Did you mean --{close[0]}?" if close else "--help lists the flags."
+        _fail(f"Unknown flag --{error.flagname}. {hint}", status=2)
+    except (flags.Error, UnicodeDecodeError) as error:
+        _fail(str(error), status=2)
+
+    module, name = workflow.split(":")
+    with _quiet_start():
+        from nli_layers.errors import InputError
+        from nli_layers.terminal import printable
+
+        workflow_class = getattr(importlib.import_module(module), name)
+    _log_to_stderr()
+    try:
+        getattr(workflow_class(options), options.command)()
+        sys.stdout.flush()
+    except InputError as error:
+        _fail(printable(str(error)))
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(printable(f"{error.filename}: {error.strerror}." if error.filename else str(error)))
+    except KeyboardInterrupt:
+        _fail("Interrupted.", status=130)
+
+
+def parse(values: flags.FlagValues, usage: str, arguments: list[str]) -> Options:
+    """The flags' values by name, with `command` and `texts`."""
+    arguments = [
+        argument.replace(f"--flagfile={BUILTIN}", f"--flagfile={APPS}/") for argument in arguments
+    ]
+    command, *texts = values(["", *arguments])[1:] or ["train"]
+    if values.help:
+        listing = (values.module_help(module) for module in values.flags_by_module_dict())
+        print(usage, *listing, sep="\n")
+        sys.exit(0)
+    options = Options(
+        command=command,
+        texts=texts,
+        **{name: _resolved(value) for name, value in values.flag_values_dict().items()},
+    )
+    if command not in COMMANDS:
+        raise flags.Error(f"Unknown command {command!r}. The commands: {', '.join(COMMANDS)}.")
+    if command == "predict" and len(texts) != (0 if options.input else 2):
+        raise flags.Error("predict takes two texts, each in quotes, or else --input=FILE.")
+    if command != "predict" and texts:
+        raise flags.Error(f"{command} takes only flags. Received: {texts[0]!r}")
+    if command == "evaluate" and not options.test_data:
+        raise flags.Error("evaluate needs --test_data=FILE.")
+    if command == "train" and values["model"].present:
+        raise flags.Error(
+            "train takes no --model. It starts from --init_from, and fills --run_dir."
+        )
+    if command == "train" and not (options.train_data or getattr(options, "download_url", None)):
+        raise flags.Error("train needs --train_data=FILE. See --help.")
+    return options
+
+
+def _resolved(value: object) -> object:
+    """Expands `builtin:`, and the `~/` that a shell leaves alone after an equals sign."""
+    if isinstance(value, list):
+        return [_resolved(item) for item in value]
+    if isinstance(value, str) and value.startswith(BUILTIN):
+        return str(APPS / value.removeprefix(BUILTIN))
+    return os.path.expanduser(value) if isinstance(value, str) else value
+
+
+@contextlib.contextmanager
+def _quiet_start() -> Iterator[None]:
+    """Hides what TensorFlow writes straight to file descriptor 2 while it is imported."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # TensorFlow leaves oneDNN off on some CPUs where it does speed these models up.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    stderr = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
+class _StderrHandler(logging.Handler):
+    """Looks `sys.stderr` up each time, since the progress bar swaps it while it is drawn."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from nli_layers.terminal import printable
+
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def _log_to_stderr() -> None:
+    for name in ("nli_layers", "nli_apps"):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [_StderrHandler()], False
+        logger.setLevel(logging.INFO)
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)

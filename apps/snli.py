@@ -1,0 +1,74 @@
+"""Decides whether one sentence entails, contradicts or is neutral to another.
+
+snli.py [train] --flagfile=apps/flags/snli.cfg [--train_data=FILE ...]
+snli.py evaluate --test_data=FILE [--model=FOLDER] [--output=FILE]
+snli.py predict PREMISE HYPOTHESIS [--model=FOLDER]
+snli.py predict --input=FILE [--model=FOLDER] [--output=FILE]
+snli.py export [--model=FOLDER] [--export_dir=FOLDER]
+"""
+
+import re
+
+from absl import flags
+
+from nli_apps import command_line
+from nli_apps.shared_flags import Section, shared_flags
+
+ENHANCE_TERMS = ["x", "aligned", "difference", "product"]
+
+
+def define_flags() -> flags.FlagValues:
+    values = shared_flags("snli", ["premise", "hypothesis", "label", "id"])
+
+    reading = Section(values, "Reading")
+    reading.texts("label_names", [], "The labels, in order; also what 0, 1 and so on stand for.")
+    reading.text("download_url", None, "An archive to train on when there is no --train_data.")
+    reading.text("download_sha256", None, "The archive's SHA-256.")
+    reading.count("max_train_tokens", 50, "Where sentences are cut, in training only.")
+
+    model = Section(values, "Model")
+    model.choice(
+        "architecture",
+        ["esim", "attention", "mean_pooling", "last_state"],
+        "attention is ESIM without its second BiLSTM; the last two compare no words.",
+    )
+    model.text(
+        "embeddings",
+        "random",
+        "random; a GloVe or fastText text file; or a BERT-style encoder's keras-hub preset, "
+        "hf:// name or folder, for its word pieces and their table.",
+    )
+    model.count("embedding_width", 128, "The width of random embeddings.")
+    model.switch("freeze_embeddings", False, "Leave the embeddings as they start.")
+    model.count("embedding_projection", 0, "Project embeddings to this width; 0 not to.", least=0)
+    model.switch("lexical_match", True, "Feed in the cosines of the two sentences' embeddings.")
+    model.count("units", 128, "The LSTMs' width, each way.")
+    model.text("attention_scale", "1", "A number, inverse_sqrt or learned.")
+    model.count("attention_heads", 1, "Slices of the width that are aligned separately.")
+    model.texts("enhance_terms", ENHANCE_TERMS, "What is joined after the alignment.")
+    model.count("head_units", 256, "The width of the classifier's hidden layer.")
+    model.number("dropout", 0.15, "Dropout in the encoder.", most=0.99)
+    model.number("head_dropout", 0.15, "Dropout in the classifier.", most=0.99)
+    return values
+
+
+def check(options: command_line.Options) -> None:
+    if options.download_url and not options.download_sha256:
+        raise flags.Error("--download_url needs --download_sha256.")
+    if 2 * options.units % options.attention_heads:
+        raise flags.Error(f"--attention_heads must divide twice --units, {2 * options.units}.")
+    if not options.enhance_terms or not set(options.enhance_terms) <= set(ENHANCE_TERMS):
+        raise flags.Error(f"--enhance_terms takes some of {','.join(ENHANCE_TERMS)}.")
+    if not re.fullmatch(r"inverse_sqrt|learned|\d*\.?\d+", options.attention_scale):
+        raise flags.Error("--attention_scale takes a number, inverse_sqrt or learned.")
+    names = options.label_names
+    if len(names) == 1 or len({name.casefold() for name in names if name}) < len(names):
+        raise flags.Error("--label_names takes two or more different names.")
+
+
+def main() -> None:
+    command_line.run(define_flags(), __doc__, "nli_apps.snli_workflow:SnliWorkflow", check)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""Tokenised rows, and batches of similar lengths."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+Batch = dict[str, np.ndarray]
+
+CHUNK_ROWS = 4096
+# Rows are sorted only within a pool of this many batches, so each epoch has other batches.
+POOL_BATCHES = 100
+
+
+def chunks(texts: Sequence[str]) -> Iterator[tf.Tensor]:
+    for start in range(0, len(texts), CHUNK_ROWS):
+        yield tf.constant(texts[start : start + CHUNK_ROWS], tf.string)
+
+
+class Examples:
+    """Named columns of id sequences, stored without padding.
+
+    Args:
+        encode: Maps one string tensor for each of `texts` to named, ragged ids.
+        texts: Columns of text, all of one length.
+        bucket_by: The two columns whose lengths decide what shares a batch.
+    """
+
+    def __init__(
+        self,
+        encode: Callable[..., dict[str, tf.RaggedTensor]],
+        texts: Sequence[Sequence[str]],
+        bucket_by: tuple[str, str],
+    ) -> None:
+        parts = [encode(*chunk) for chunk in zip(*map(chunks, texts), strict=True)]
+        self.bucket_by = bucket_by
+        self.values, self.lengths, self.starts = {}, {}, {}
+        for name in parts[0]:
+            self.values[name] = np.concatenate([part[name].values for part in parts])
+            self.lengths[name] = np.concatenate([part[name].row_lengths() for part in parts])
+            self.starts[name] = np.cumsum(self.lengths[name]) - self.lengths[name]
+
+    def __len__(self) -> int:
+        return len(self.lengths[self.bucket_by[0]])
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        """These rows, each column padded with zeros to its longest."""
+        batch = {}
+        for name, values in self.values.items():
+            lengths = self.lengths[name][rows, None]
+            offsets = np.arange(lengths.max())
+            taken = values.take(self.starts[name][rows, None] + offsets, mode="clip")
+            batch[name] = np.where(offsets < lengths, taken, 0)
+        return batch
+
+    def bucketed(self, batch_size: int, random: np.random.Generator) -> list[np.ndarray]:
+        """One epoch: every row once, in `ceil(len(self) / batch_size)` batches of row numbers."""
+        first, second = (self.lengths[name] for name in self.bucket_by)
+        batches = []
+        for pool in _slices(random.permutation(len(self)), batch_size * POOL_BATCHES):
+            # Strips of similar first lengths, each sorted by the second, keep both paddings small.
+            strip_size = batch_size * math.ceil(math.sqrt(len(pool) / batch_size))
+            for strip in _slices(pool[np.argsort(first[pool], kind="stable")], strip_size):
+                batches += _slices(strip[np.argsort(second[strip], kind="stable")], batch_size)
+        return [batches[index] for index in random.permutation(len(batches))]
+
+
+def _slices(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

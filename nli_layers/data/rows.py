@@ -1,0 +1,120 @@
+"""Rows as both tasks see them: two texts and, for training, a target."""
+
+import collections
+import dataclasses
+import logging
+import random
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from nli_layers.data.columns import Columns
+from nli_layers.data.records import Record, read_records
+from nli_layers.errors import InputError
+
+log = logging.getLogger(__name__)
+
+HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT_ROWS = 5000
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Row:
+    texts: tuple[str, str]
+    target: str = ""
+    id: str | int | None = None
+    place: str = ""
+    fault: str | None = None
+    # Not a fault: the file itself says that this row has no target.
+    unlabelled: bool = False
+
+
+# May amend a sound row, or give it a fault.
+Check = Callable[[Row], Row]
+
+
+@dataclasses.dataclass(frozen=True)
+class RowReader:
+    """Reads one task's rows from any supported file.
+
+    Attributes:
+        columns: The task's columns; `target` names the one that training needs too.
+        to_row: Makes a row of a well-formed record, and says in `Row.fault` what is wrong with it.
+    """
+
+    columns: Columns
+    target: str
+    to_row: Callable[[Record], Row]
+    encoding: str | None = None
+    skip_bad_rows: bool = False
+
+    def labelled(
+        self, paths: Sequence[Path], split: str, check: Check = lambda row: row
+    ) -> list[Row]:
+        """The rows to train or evaluate on."""
+        columns = self.columns.requiring(self.target)
+        rows = []
+        for path in paths:
+            found = [self._row(r) for r in read_records(path, columns, split, self.encoding)]
+            labelled = [row for row in found if not row.unlabelled]
+            kept = self.checked(labelled, lambda row: check(row) if row.target else self._bare(row))
+            dropped = len(found) - len(labelled)
+            told = f"; {dropped:,} without a gold label dropped" if dropped else ""
+            if not kept:
+                raise InputError(f"{path}: no usable rows{told}.")
+            log.info("%s: %s %s rows%s.", path, f"{len(kept):,}", split, told)
+            rows += kept
+        return rows
+
+    def checked(self, rows: Sequence[Row], check: Check) -> list[Row]:
+        """The sound rows, as `check` leaves them. A bad row is an error, or skipped and counted."""
+        rows = [row if row.fault else check(row) for row in rows]
+        self._refuse([row for row in rows if row.fault])
+        return [row for row in rows if not row.fault]
+
+    def unlabelled(self, path: Path) -> list[Row]:
+        """Every row, to predict. One that is skipped as bad keeps its place, with no text."""
+        names = {key: value for key, value in self.columns.names.items() if key != self.target}
+        columns = dataclasses.replace(self.columns, names=names)
+        records = list(read_records(path, columns, "test", self.encoding))
+        self._refuse([self._row(record) for record in records if record.fault])
+        return [self._row(record) for record in records]
+
+    def _row(self, record: Record) -> Row:
+        if record.fault:
+            return Row(("", ""), place=record.place, fault=record.fault)
+        return self.to_row(record)
+
+    def _bare(self, row: Row) -> Row:
+        return dataclasses.replace(row, fault=f"the {self.target} is empty")
+
+    def _refuse(self, bad: Sequence[Row]) -> None:
+        if not bad:
+            return
+        first = f"{bad[0].place}: {bad[0].fault}"
+        if not self.skip_bad_rows:
+            raise InputError(
+                f"{first}.\nBad rows in all: {len(bad):,}. --skip_bad_rows skips them."
+            )
+        log.info("Bad rows skipped: %s. The first: %s.", f"{len(bad):,}", first)
+
+
+def hold_out(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
+    """Splits off dev rows. Rows with the same first text stay together, so that none leaks."""
+
+    def group(row: Row) -> tuple[str, str]:
+        return (row.texts[0], "") if by_first_text else row.texts
+
+    wanted = max(min(int(len(rows) * HELD_OUT_SHARE), MAX_HELD_OUT_ROWS), 1)
+    # A first text that most rows share, such as an empty question, tells no rows apart.
+    commonest = max(collections.Counter(row.texts[0] for row in rows).values())
+    by_first_text = commonest <= len(rows) / 2
+    sizes = collections.Counter(map(group, rows))
+    if len(sizes) < 2:
+        raise InputError("Too few different training rows to hold some out. Give --dev_data.")
+    groups = list(sizes)
+    random.Random(seed).shuffle(groups)
+    held = set()
+    while wanted > 0 and len(groups) > 1:
+        held.add(chosen := groups.pop())
+        wanted -= sizes[chosen]
+    return [r for r in rows if group(r) not in held], [r for r in rows if group(r) in held]

@@ -1,0 +1,92 @@
+"""Word-for-word similarity of two embedded sequences."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from nli_layers.layers.masking import (
+    Shape,
+    Tensor,
+    check_sequence_pair,
+    masked_max,
+    real_positions,
+    with_mask,
+    zero_padding,
+)
+
+
+def inverse_lengths(x: Tensor) -> Tensor:
+    return ops.rsqrt(ops.sum(ops.square(x), axis=-1) + 1e-12)
+
+
+@keras.saving.register_keras_serializable(package="nli_layers")
+class LexicalMatch(keras.layers.Layer):
+    """Tells a pair model which words are alike before it has learned anything.
+
+    With `c[i, j]` the cosine of `a[i]` and `b[j]`, it appends to each token its best cosine in
+    the other sequence, and gives `gain * c` as a `bias` for `MaskedBiAttention`.
+
+    Args:
+        initial_gain: Where the learned gain starts.
+
+    Call arguments:
+        a, b, a_mask, b_mask: As for `MaskedBiAttention`.
+
+    Returns:
+        `(a, b, bias)`: the sequences, one wider, zero at padding and with their masks; and
+        `[batch, a_length, b_length]`.
+
+    Example:
+        >>> a, b = keras.ops.ones((2, 5, 8)), keras.ops.ones((2, 3, 8))
+        >>> [tuple(output.shape) for output in LexicalMatch()(a, b)]
+        [(2, 5, 9), (2, 3, 9), (2, 5, 3)]
+    """
+
+    def __init__(self, initial_gain: float = 5.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.initial_gain = initial_gain
+        self.supports_masking = True
+
+    def build(self, a_shape: Shape, b_shape: Shape) -> None:
+        check_sequence_pair(a_shape, b_shape)
+        self.log_gain = self.add_weight(
+            shape=(), initializer="zeros", autocast=False, name="log_gain"
+        )
+
+    def call(
+        self, a: Tensor, b: Tensor, a_mask: Tensor | None = None, b_mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        a, b = zero_padding(a, a_mask), zero_padding(b, b_mask)
+        a32, b32 = ops.cast(a, "float32"), ops.cast(b, "float32")
+        cosines = ops.matmul(a32, ops.swapaxes(b32, 1, 2))  # [batch, a_length, b_length]
+        cosines = cosines * inverse_lengths(a32)[:, :, None] * inverse_lengths(b32)[:, None, :]
+        both_real = ops.logical_and(
+            real_positions(a, a_mask)[:, :, None], real_positions(b, b_mask)[:, None, :]
+        )
+
+        def with_best_match(x: Tensor, axis: int) -> Tensor:
+            best = ops.cast(masked_max(cosines, both_real, axis), self.compute_dtype)
+            return ops.concatenate([x, best[:, :, None]], axis=-1)
+
+        return (
+            with_mask(with_best_match(a, axis=2), a_mask),
+            with_mask(with_best_match(b, axis=1), b_mask),
+            ops.cast(self.initial_gain * ops.exp(self.log_gain) * cosines, self.compute_dtype),
+        )
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> None:
+        """`call` attaches each output's own mask."""
+
+    def compute_output_spec(
+        self, a: Tensor, b: Tensor, a_mask: Tensor | None = None, b_mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        width, dtype = a.shape[2] + 1, self.compute_dtype
+        return (
+            with_mask(keras.KerasTensor((*a.shape[:2], width), dtype), a_mask),
+            with_mask(keras.KerasTensor((*b.shape[:2], width), dtype), b_mask),
+            keras.KerasTensor((*a.shape[:2], b.shape[1]), dtype),
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"initial_gain": self.initial_gain}

@@ -1,0 +1,159 @@
+"""Soft alignment of two sequences, both ways."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from nli_layers.layers.masking import (
+    Shape,
+    Tensor,
+    check_sequence_pair,
+    masked_softmax,
+    real_positions,
+    with_mask,
+    zero_padding,
+)
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """`[batch, length, width]` to `[batch, heads, length, width / heads]`."""
+    batch, length, width = ops.shape(x)
+    return ops.transpose(ops.reshape(x, (batch, length, heads, width // heads)), (0, 2, 1, 3))
+
+
+def join_heads(x: Tensor) -> Tensor:
+    """The inverse of `split_heads`."""
+    batch, heads, length, width = ops.shape(x)
+    return ops.reshape(ops.transpose(x, (0, 2, 1, 3)), (batch, length, heads * width))
+
+
+@keras.saving.register_keras_serializable(package="nli_layers")
+class MaskedBiAttention(keras.layers.Layer):
+    """Describes each position of one sequence by a weighted mean of the other.
+
+    One score matrix `e[i, j] = scale * a[i] · b[j] + bias[i, j]` serves both directions
+    (Parikh and others 2016; Chen and others 2017):
+
+        aligned_a[i] = Σ_j softmax_j(e[i, j]) b[j]
+        aligned_b[j] = Σ_i softmax_i(e[i, j]) a[i]
+
+    Padding gets no weight. The output is zero at padding, and where the other sequence is empty.
+
+    Args:
+        scale: A number that multiplies the scores; `"inverse_sqrt"` for one over the root of a
+            head's width; or `"learned"`, which starts there. ESIM uses 1.
+        num_heads: The width is cut into this many slices, each aligned on its own. There are no
+            projections: put a `Dense` in front if you want them.
+        dropout: The share of the attention weights dropped in training.
+
+    Call arguments:
+        a: `[batch, a_length, width]`.
+        b: `[batch, b_length, width]`.
+        a_mask, b_mask: `[batch, length]`, true at real positions. Keras fills them in.
+        bias: Optional `[batch, a_length, b_length]`, added to every head's scores.
+        return_weights: Whether to return the weights too.
+
+    Returns:
+        `(aligned_a, aligned_b)`, with the shapes and masks of `a` and `b`. With `return_weights`,
+        also `a_to_b` `[batch, heads, a_length, b_length]` and `b_to_a`
+        `[batch, heads, b_length, a_length]`, in float32 and before dropout.
+
+    Example:
+        >>> a, b = keras.ops.ones((2, 5, 8)), keras.ops.ones((2, 3, 8))
+        >>> [tuple(aligned.shape) for aligned in MaskedBiAttention()(a, b)]
+        [(2, 5, 8), (2, 3, 8)]
+    """
+
+    def __init__(
+        self,
+        scale: float | str = "inverse_sqrt",
+        num_heads: int = 1,
+        dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(scale, int | float) and scale not in ("inverse_sqrt", "learned"):
+            raise ValueError(
+                f'`scale` must be a number, "inverse_sqrt" or "learned". Received: scale={scale!r}'
+            )
+        if num_heads < 1:
+            raise ValueError(f"`num_heads` must be at least 1. Received: num_heads={num_heads}")
+        self.scale = scale
+        self.num_heads = num_heads
+        self.dropout = dropout
+        self.drop = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.supports_masking = True
+
+    def build(self, a_shape: Shape, b_shape: Shape) -> None:
+        width = check_sequence_pair(a_shape, b_shape)
+        if width % self.num_heads:
+            raise ValueError(
+                "`num_heads` must divide the width. "
+                f"Received: num_heads={self.num_heads}, a.shape={a_shape}"
+            )
+        inverse_sqrt = 1 / math.sqrt(width // self.num_heads)
+        self.factor = inverse_sqrt if isinstance(self.scale, str) else float(self.scale)
+        if self.scale == "learned":
+            self.log_gain = self.add_weight(
+                shape=(), initializer="zeros", autocast=False, name="log_gain"
+            )
+
+    def call(
+        self,
+        a: Tensor,
+        b: Tensor,
+        a_mask: Tensor | None = None,
+        b_mask: Tensor | None = None,
+        bias: Tensor | None = None,
+        return_weights: bool = False,
+        training: bool = False,
+    ) -> tuple[Tensor, ...]:
+        a_heads = split_heads(zero_padding(a, a_mask), self.num_heads)
+        b_heads = split_heads(zero_padding(b, b_mask), self.num_heads)
+        factor = self.factor * ops.exp(self.log_gain) if self.scale == "learned" else self.factor
+        # In float32, since an unscaled dot product can overflow float16.
+        scores = factor * ops.matmul(
+            ops.cast(a_heads, "float32"), ops.swapaxes(ops.cast(b_heads, "float32"), 2, 3)
+        )  # [batch, heads, a_length, b_length]
+        if bias is not None:
+            scores = scores + ops.cast(bias, "float32")[:, None]
+        both_real = ops.logical_and(
+            real_positions(a, a_mask)[:, None, :, None], real_positions(b, b_mask)[:, None, None, :]
+        )
+        a_to_b = masked_softmax(scores, both_real, axis=3)
+        b_to_a = ops.swapaxes(masked_softmax(scores, both_real, axis=2), 2, 3)
+        aligned = (
+            with_mask(self._average(a_to_b, b_heads, training), a_mask),
+            with_mask(self._average(b_to_a, a_heads, training), b_mask),
+        )
+        return (*aligned, a_to_b, b_to_a) if return_weights else aligned
+
+    def _average(self, weights: Tensor, values: Tensor, training: bool) -> Tensor:
+        return join_heads(ops.matmul(self.drop(weights, training=training), values))
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> None:
+        """`call` attaches each output's own mask."""
+
+    def compute_output_spec(
+        self,
+        a: Tensor,
+        b: Tensor,
+        a_mask: Tensor | None = None,
+        b_mask: Tensor | None = None,
+        bias: Tensor | None = None,
+        return_weights: bool = False,
+        training: bool = False,
+    ) -> tuple[Tensor, ...]:
+        aligned = (
+            with_mask(keras.KerasTensor(a.shape, self.compute_dtype), a_mask),
+            with_mask(keras.KerasTensor(b.shape, self.compute_dtype), b_mask),
+        )
+        a_to_b = keras.KerasTensor((a.shape[0], self.num_heads, a.shape[1], b.shape[1]), "float32")
+        b_to_a = keras.KerasTensor((a.shape[0], self.num_heads, b.shape[1], a.shape[1]), "float32")
+        return (*aligned, a_to_b, b_to_a) if return_weights else aligned
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"scale": self.scale, "num_heads": self.num_heads, "dropout": self.dropout}
+        return super().get_config() | own

@@ -1,0 +1,74 @@
+"""The masked arithmetic that the layers share."""
+
+from typing import Any, TypeAlias
+
+from keras import ops
+from keras.src.backend import set_keras_mask
+
+Tensor: TypeAlias = Any
+Shape: TypeAlias = tuple[int | None, ...]
+
+# The log of zero, kept finite so that sums and gradients stay finite. It needs float32.
+IMPOSSIBLE = -1e9
+
+
+def real_positions(x: Tensor, mask: Tensor | None) -> Tensor:
+    """`mask` as booleans `[batch, length]`; all true where `x` came without one."""
+    if mask is None:
+        return ops.ones(ops.shape(x)[:2], dtype="bool")
+    if len(mask.shape) != 2:
+        raise ValueError(
+            f"A mask must have shape [batch, length]. Received: mask.shape={tuple(mask.shape)}"
+        )
+    return ops.cast(mask, "bool")
+
+
+def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
+    """`x` `[batch, length, width]` with zeros at masked positions, even where it held NaN."""
+    if mask is None:
+        return x
+    return ops.where(real_positions(x, mask)[:, :, None], x, ops.zeros((), x.dtype))
+
+
+def with_mask(x: Tensor, mask: Tensor | None) -> Tensor:
+    """Attaches `mask` to `x` for later layers.
+
+    `Layer.compute_mask` cannot do this for a layer with two sequences: it sees one mask only.
+    """
+    if mask is not None:
+        set_keras_mask(x, mask)
+    return x
+
+
+def masked_softmax(scores: Tensor, mask: Tensor, axis: int = -1) -> Tensor:
+    """Softmax over the positions where `mask` is true; all zeros where none is.
+
+    Computed and returned in float32, since half precision cannot hold the masking constant.
+    """
+    scores = ops.where(mask, ops.cast(scores, "float32"), IMPOSSIBLE)
+    # `ops.softmax` warns about an axis of size one, which a one-token sentence has.
+    powers = ops.exp(scores - ops.stop_gradient(ops.max(scores, axis=axis, keepdims=True)))
+    return ops.where(mask, powers / ops.sum(powers, axis=axis, keepdims=True), 0.0)
+
+
+def masked_max(x: Tensor, mask: Tensor, axis: int) -> Tensor:
+    """The maximum over the positions where `mask` is true; zero where none is."""
+    highest = ops.max(ops.where(mask, x, ops.full((), float("-inf"), x.dtype)), axis=axis)
+    return ops.where(ops.any(mask, axis=axis), highest, ops.zeros((), x.dtype))
+
+
+def attention_entropy(weights: Tensor) -> Tensor:
+    """The mean entropy, in nats, of the distributions on the last axis. Zero rows do not count."""
+    weights = ops.cast(weights, "float32")
+    total = -ops.sum(weights * ops.log(ops.maximum(weights, 1e-30)))
+    return total / ops.maximum(ops.sum(weights), 1.0)
+
+
+def check_sequence_pair(a_shape: Shape, b_shape: Shape) -> int:
+    """The width that two sequences share."""
+    received = f"Received: a.shape={a_shape}, b.shape={b_shape}"
+    if len(a_shape) != 3 or len(b_shape) != 3:
+        raise ValueError(f"`a` and `b` must have shape [batch, length, width]. {received}")
+    if a_shape[-1] is None or a_shape[-1] != b_shape[-1]:
+        raise ValueError(f"`a` and `b` must have the same width, and it must be known. {received}")
+    return a_shape[-1]

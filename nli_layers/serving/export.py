@@ -1,0 +1,58 @@
+"""SavedModels for TF Serving."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+from nli_layers.atomic import staged
+from nli_layers.serving.warmup import write_warmup_requests
+
+
+def export_version(
+    export_dir: Path,
+    model: keras.Model,
+    tables: Iterable[tf.lookup.StaticHashTable],
+    signatures: Mapping[str, Callable[..., dict[str, tf.Tensor]]],
+    example: Mapping[str, Sequence[str]],
+) -> Path:
+    """Writes the next numbered version under `export_dir`, and returns its folder.
+
+    Args:
+        export_dir: What TF Serving calls the model's base path.
+        model, tables: The state that the signatures use.
+        signatures: Functions of string vectors. The first is `serving_default`.
+        example: The inputs by name, with a few rows to warm the server up on.
+    """
+    specs = [tf.TensorSpec([None], tf.string, name=name) for name in example]
+    archive = keras.export.ExportArchive()
+    # The archive finds the weights by itself; tracking the model too would store them twice.
+    for table in tables:
+        archive.track(table)
+    for name, function in signatures.items():
+        archive.add_endpoint(name, function, specs)
+
+    taken = [int(path.name) for path in export_dir.glob("*") if path.name.isdecimal()]
+    version = export_dir / str(max(taken, default=0) + 1)
+    # The server polls for numbered folders, so it must not see this one until it is whole.
+    with staged(version) as draft, _without_cudnn(model):
+        archive.write_out(str(draft), verbose=False)
+        write_warmup_requests(draft, example)
+    return version
+
+
+@contextlib.contextmanager
+def _without_cudnn(model: keras.Model) -> Iterator[None]:
+    """A graph traced with a GPU in sight would hold cuDNN ops, which a CPU server cannot run."""
+    settings = [
+        (rnn, rnn.use_cudnn) for rnn in model._flatten_layers() if hasattr(rnn, "use_cudnn")
+    ]
+    for rnn, _ in settings:
+        rnn.use_cudnn = False
+    try:
+        yield
+    finally:
+        for rnn, setting in settings:
+            rnn.use_cudnn = setting

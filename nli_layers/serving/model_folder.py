@@ -1,0 +1,85 @@
+"""The model folder: `config.json`, the vocabularies and `model.keras`."""
+
+import dataclasses
+import json
+import zipfile
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+
+from nli_layers.atomic import staged
+from nli_layers.errors import InputError
+from nli_layers.text.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFolder:
+    """What a model folder holds. Each vocabulary is a file `NAME.txt`, with a token on each line."""
+
+    task: str
+    settings: dict[str, Any]
+    vocabularies: dict[str, Vocabulary]
+    model: keras.Model
+
+    def write(self, folder: Path) -> None:
+        """Creates `folder` whole or, where it holds this very model, renews the weights."""
+        files = {f"{name}.txt": _as_text(each) for name, each in self.vocabularies.items()}
+        config = {
+            "format_version": FORMAT_VERSION,
+            "task": self.task,
+            "vocabularies": list(self.vocabularies),
+            "settings": self.settings,
+        }
+        files["config.json"] = json.dumps(config, indent=2, ensure_ascii=False).encode() + b"\n"
+        if not folder.exists() or not any(folder.iterdir()):
+            with staged(folder) as draft:
+                draft.mkdir()
+                for name, content in files.items():
+                    (draft / name).write_bytes(content)
+                self.model.save(draft / "model.keras")
+        elif all(_holds(folder / name, content) for name, content in files.items()):
+            with staged(folder / "model.keras") as draft:
+                self.model.save(draft)
+        else:
+            raise InputError(f"{folder} holds something other than this model. Choose another.")
+
+    @classmethod
+    def read(cls, folder: Path, task: str) -> Self:
+        """Runs no code from the folder: Keras loads it in safe mode."""
+        if not (folder / "config.json").is_file():
+            hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
+            raise InputError(f"{folder} is not a model folder: it has no config.json.{hint}")
+        try:
+            config = json.loads((folder / "config.json").read_bytes())
+            if config["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{folder} has format version {config['format_version']}, and this "
+                    f"nli_layers reads up to {FORMAT_VERSION}. Upgrade nli_layers."
+                )
+            if config["task"] != task:
+                raise InputError(f"{folder} holds a model for {config['task']}, not for {task}.")
+            vocabularies = {
+                name: Vocabulary((folder / f"{name}.txt").read_text("utf-8").split("\n")[:-1])
+                for name in config["vocabularies"]
+            }
+            # An absolute path, so that Keras cannot take it for the address of a remote model.
+            model = keras.saving.load_model(
+                (folder / "model.keras").absolute(), compile=False, safe_mode=True
+            )
+            return cls(task, config["settings"], vocabularies, model)
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError, OSError, zipfile.BadZipFile) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(f"{folder}: cannot load this model folder: {cause}") from error
+
+
+def _as_text(vocabulary: Vocabulary) -> bytes:
+    return "".join(token + "\n" for token in vocabulary.tokens).encode()
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content

@@ -1,0 +1,40 @@
+"""What the tasks' training objectives share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import keras
+
+from nli_layers.data.results import Result
+from nli_layers.data.rows import Row
+from nli_layers.tasks.task import Task
+
+TaskT = TypeVar("TaskT", bound=Task)
+
+
+def predict_rows(task: Task, rows: Sequence[Row]) -> list[Result]:
+    return task.predict([row.texts[0] for row in rows], [row.texts[1] for row in rows])
+
+
+class TaskObjective(Generic[TaskT]):
+    """Trains `model` for `task`.
+
+    Under mixed precision `model` is a twin of the task's own, which stays float32: that one is
+    scored, stored and exported.
+    """
+
+    def __init__(self, task: TaskT, model: keras.Model, dev_rows: Sequence[Row]) -> None:
+        self.task, self.model, self.dev_rows = task, model, dev_rows
+
+    def current_task(self) -> TaskT:
+        """The task, with the weights that training has reached."""
+        if self.model is not self.task.model:
+            self.task.model.set_weights(self.model.get_weights())
+        return self.task
+
+    def after_step(self, step: int) -> None:
+        """Shows nothing, unless a task has something to show."""
+
+    def save(self, folder: Path) -> None:
+        self.current_task().save(folder)

@@ -1,0 +1,83 @@
+"""Two sentences in, a label out."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from nli_layers.tasks.task import Task, Tensors
+from nli_layers.text.characters import bounded_utf8
+from nli_layers.text.sentences import make_tokenizer
+from nli_layers.text.vocabulary import BEGIN, END, Vocabulary
+
+# What prediction reads of each sentence. Past either limit it sets `truncated`.
+MAX_TOKENS = 512
+MAX_CHARACTERS = 10_000
+
+
+def with_attention(model: keras.Model) -> keras.Model:
+    """`model`, giving `logits` and, if it aligns the sentences, `a_to_b` and `b_to_a`."""
+    outputs = {"logits": model.output}
+    if any(layer.name == "attention" for layer in model.layers):
+        outputs["a_to_b"], outputs["b_to_a"] = model.get_layer("attention").output[2:]
+    return keras.Model(model.input, outputs)
+
+
+class PairClassifier(Task):
+    """Labels sentence pairs.
+
+    `predict(premises, hypotheses)` gives for each pair `label`, `probabilities` in the order of
+    `labels`, and `truncated`. A pair with an empty side gets the label `""` and equal
+    probabilities.
+    """
+
+    name = "snli"
+    example: ClassVar = {
+        "premise": ["A man plays a guitar.", "Two children in red coats run along a windy beach."],
+        "hypothesis": ["A person makes music.", "The children are asleep."],
+    }
+    batch_size = 64
+
+    def __init__(
+        self, model: keras.Model, vocabularies: Mapping[str, Vocabulary], settings: dict[str, Any]
+    ) -> None:
+        super().__init__(model, vocabularies, settings)
+        self.labels: list[str] = settings["labels"]
+        self.vocabulary = vocabularies["vocabulary"]
+        self._split = make_tokenizer(settings["tokenizer"], self.vocabulary)
+        self._network = with_attention(model)
+
+    def tokenize(
+        self, text: tf.Tensor, max_tokens: int = MAX_TOKENS
+    ) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """At most `max_tokens` tokens, between begin and end markers; and whether any were cut."""
+        text, too_long = bounded_utf8(text, MAX_CHARACTERS)
+        tokens = self._split(text)
+        begin, end = (tf.fill([tf.shape(text)[0], 1], marker) for marker in (BEGIN, END))
+        marked = tf.concat([begin, tokens[:, :max_tokens], end], axis=1)
+        return marked, too_long | (tokens.row_lengths() > max_tokens)
+
+    def serve(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
+        outputs = self.explain(premise, hypothesis)
+        return {key: outputs[key] for key in ("label", "probabilities", "truncated")}
+
+    def explain(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
+        (a, a_cut), (b, b_cut) = self.tokenize(premise), self.tokenize(hypothesis)
+        ids = {"premise": self.vocabulary.ids(a), "hypothesis": self.vocabulary.ids(b)}
+        outputs = self._network({name: side.to_tensor() for name, side in ids.items()})
+        has_text = tf.minimum(a.row_lengths(), b.row_lengths()) > 2
+        logits = tf.where(has_text[:, None], outputs["logits"], 0.0)
+        labels = tf.constant(self.labels)
+        explained = {
+            "label": tf.where(has_text, tf.gather(labels, tf.argmax(logits, axis=1)), ""),
+            "probabilities": tf.nn.softmax(logits),
+            "truncated": a_cut | b_cut,
+            "labels": tf.tile(labels[None], [tf.shape(premise)[0], 1]),
+            "premise_tokens": a.to_tensor(),
+            "hypothesis_tokens": b.to_tensor(),
+        }
+        if "a_to_b" in outputs:
+            explained["premise_attention"] = tf.reduce_mean(outputs["a_to_b"], axis=1)
+            explained["hypothesis_attention"] = tf.reduce_mean(outputs["b_to_a"], axis=1)
+        return explained

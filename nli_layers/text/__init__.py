@@ -1,0 +1,1 @@
+"""Tokenisers and vocabularies, as TensorFlow graph ops."""

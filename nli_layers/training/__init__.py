@@ -1,0 +1,1 @@
+"""The one trainer: precision, schedules, checkpoints and monitors."""

@@ -1,0 +1,173 @@
+"""The training loop that both apps use."""
+
+import contextlib
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nli_layers.data.batches import Batch, Examples
+from nli_layers.errors import InputError
+from nli_layers.training.monitor import Monitor
+from nli_layers.training.run_folder import Progress, RunFolder
+from nli_layers.training.settings import TrainingSettings
+
+log = logging.getLogger(__name__)
+
+SECONDS_PER_CHECKPOINT = 120
+
+Tensors = dict[str, tf.Tensor]
+
+
+class Objective(Protocol):
+    """What a task gives the trainer."""
+
+    model: keras.Model
+
+    def figures(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor) -> Tensors:
+        """The batch's `loss`, and other scalars to watch. `done` runs from 0 to 1 over the run."""
+
+    def dev_scores(self) -> dict[str, float]:
+        """Figures on the dev rows. The model with the highest first one is kept."""
+
+    def after_step(self, step: int) -> None:
+        """A chance to show something."""
+
+    def save(self, folder: Path) -> None:
+        """Writes the model as it is now."""
+
+
+class Trainer:
+    """Trains, keeps the best model in the run folder, and resumes where a run was stopped."""
+
+    def __init__(
+        self, objective: Objective, examples: Examples, settings: TrainingSettings, run: RunFolder
+    ) -> None:
+        self.objective, self.examples, self.settings, self.run = objective, examples, settings, run
+        self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
+        model = objective.model
+        self._adam = keras.optimizers.Adam(global_clipnorm=settings.clip_norm or None)
+        # The wrapper unscales the gradients before Adam clips them.
+        scaled = model.dtype_policy.name == "mixed_float16"
+        self.optimizer = keras.optimizers.LossScaleOptimizer(self._adam) if scaled else self._adam
+        self.optimizer.build(model.trainable_variables)
+        # Unlike `weights`, `variables` includes dropout's seed state.
+        self._state = [*model.variables, *self.optimizer.variables]
+        self.progress = run.restore(self._state) or Progress(main_epochs=settings.epochs)
+        ids = {name: tf.TensorSpec([None, None], tf.int32) for name in examples.values}
+        self._step = tf.function(
+            self._update,
+            input_signature=[
+                ids,
+                tf.TensorSpec([], tf.int32),
+                *[tf.TensorSpec([], tf.float32)] * 2,
+            ],
+            autograph=False,
+        )
+
+    @property
+    def total_steps(self) -> int:
+        return (self.progress.main_epochs + self.settings.final_epochs) * self.steps_per_epoch
+
+    def train(self) -> Progress:
+        progress = self.progress
+        if progress.step:
+            log.info(
+                "Resuming %s at step %d of %d.", self.run.path, progress.step, self.total_steps
+            )
+        with Monitor(self.run.logs, progress.step) as monitor, _stop_requests() as stop_requested:
+            saved_at = time.monotonic()
+            for epoch, batch in self._batches():
+                figures = self._train_on(batch, epoch)
+                monitor.step(progress.step, self.total_steps, epoch, figures)
+                self.objective.after_step(progress.step)
+                ends_epoch = progress.step % self.steps_per_epoch == 0
+                if ends_epoch:
+                    dev = self._check_dev(epoch)
+                    progress.history.append(monitor.end_epoch(progress.step, epoch, dev))
+                stop = stop_requested()
+                if ends_epoch or stop or time.monotonic() - saved_at > SECONDS_PER_CHECKPOINT:
+                    self.run.save(self._state, progress)
+                    saved_at = time.monotonic()
+                if stop:
+                    log.info("Saved at step %d. The same command resumes.", progress.step)
+                    raise KeyboardInterrupt
+        return progress
+
+    def _batches(self) -> Iterator[tuple[int, Batch]]:
+        """The batches still to come, each with its epoch, counted from one."""
+        while self.progress.step < self.total_steps:
+            finished, position = divmod(self.progress.step, self.steps_per_epoch)
+            random = np.random.default_rng([self.settings.seed, finished])
+            for rows in self.examples.bucketed(self.settings.batch_size, random)[position:]:
+                yield finished + 1, self.examples.batch(rows)
+
+    def _train_on(self, batch: Batch, epoch: int) -> dict[str, float]:
+        step, settings = self.progress.step, self.settings
+        if epoch > self.progress.main_epochs:
+            rate = settings.final_learning_rate
+        else:
+            rate = settings.rate(step, self.steps_per_epoch)
+        done = min(step / (settings.epochs * self.steps_per_epoch), 1.0)
+        figures = {name: float(x) for name, x in self._step(batch, step, done, rate).items()}
+        # Loss scaling skips a step whose gradients overflow; plain Adam has applied them.
+        applied = figures["gradient_norm"] if self.optimizer is self._adam else 0.0
+        if not math.isfinite(figures["loss"] + applied):
+            kept = f"{self.run.model} keeps the best model so far. " * self.run.model.exists()
+            raise InputError(
+                f"The loss or its gradient is not finite at step {step + 1}. "
+                f"{kept}Try a lower --learning_rate."
+            )
+        self.progress.step += 1
+        return figures | {"learning_rate": rate}
+
+    def _update(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor, rate: tf.Tensor) -> Tensors:
+        weights = self.objective.model.trainable_variables
+        scale = self.optimizer.scale_loss(tf.constant(1.0))
+        with tf.GradientTape() as tape:
+            figures = self.objective.figures(batch, step, done)
+            scaled_loss = figures["loss"] * scale
+        # Dense, since a sparse gradient repeats rows and so has another norm.
+        gradients = [tf.convert_to_tensor(g) for g in tape.gradient(scaled_loss, weights)]
+        self._adam.learning_rate = rate
+        self.optimizer.apply(gradients, weights)
+        return figures | {"gradient_norm": tf.linalg.global_norm(gradients) / scale}
+
+    def _check_dev(self, epoch: int) -> dict[str, float]:
+        """Scores the model if that is due, keeps it if it is the best, and stops early if stale."""
+        progress, settings = self.progress, self.settings
+        if epoch % settings.dev_every and epoch < progress.main_epochs:
+            return {}
+        scores = self.objective.dev_scores()
+        score = next(iter(scores.values()))
+        if progress.best_score is None or score > progress.best_score:
+            self.objective.save(self.run.model)
+            progress.best_score, progress.best_epoch, progress.checks_since_best = score, epoch, 0
+        else:
+            progress.checks_since_best += 1
+        if 0 < settings.patience <= progress.checks_since_best and epoch < progress.main_epochs:
+            log.info("Stopping early: nothing has beaten epoch %d.", progress.best_epoch)
+            progress.main_epochs = epoch
+        return scores
+
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[Callable[[], bool]]:
+    """Defers Ctrl-C and SIGTERM to the end of a step, and yields a test for whether one came."""
+    requested = threading.Event()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    handlers = {number: signal.signal(number, lambda *_: requested.set()) for number in numbers}
+    try:
+        yield requested.is_set
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
