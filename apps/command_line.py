@@ -16,7 +16,7 @@ from absl import flags
 APPS = Path(__file__).parent
 # A path that starts with this is one of the files that ship with the apps.
 BUILTIN = "builtin:"
-COMMANDS = ("train", "evaluate", "predict", "export")
+COMMANDS = ("train", "evaluate", "predict", "explain", "inspect", "export")
 
 Options = SimpleNamespace
 
@@ -63,7 +63,7 @@ def run(
 
 
 def parse(values: flags.FlagValues, usage: str, arguments: list[str]) -> Options:
-    """The flags' values by name, with `command` and `texts`."""
+    """The flags' values by name, with `command`, `texts`, and the names of those `given`."""
     arguments = [
         argument.replace(f"--flagfile={BUILTIN}", f"--flagfile={APPS}/") for argument in arguments
     ]
@@ -75,17 +75,28 @@ def parse(values: flags.FlagValues, usage: str, arguments: list[str]) -> Options
     options = Options(
         command=command,
         texts=texts,
+        given={name for name in values if values[name].present},
         **{name: _resolved(value) for name, value in values.flag_values_dict().items()},
     )
     if command not in COMMANDS:
         raise flags.Error(f"Unknown command {command!r}. The commands: {', '.join(COMMANDS)}.")
-    if command == "predict" and len(texts) != (0 if options.input else 2):
-        raise flags.Error("predict takes two texts, each in quotes, or else --input=FILE.")
-    if command != "predict" and texts:
+    takes_texts = command in ("predict", "explain")
+    if takes_texts and len(texts) != (0 if options.input else 2):
+        raise flags.Error(f"{command} takes two texts, each in quotes, or else --input=FILE.")
+    if not takes_texts and texts:
         raise flags.Error(f"{command} takes only flags. Received: {texts[0]!r}")
+    if command == "explain" and not (options.output or ".html").lower().endswith((".html", ".htm")):
+        raise flags.Error("explain draws its heat maps in a page: give --output=FILE.html.")
+    if command == "inspect" and not options.given & {
+        "input",
+        "train_data",
+        "dev_data",
+        "test_data",
+    }:
+        raise flags.Error("inspect needs --input=FILE, or --train_data and --test_data.")
     if command == "evaluate" and not options.test_data:
         raise flags.Error("evaluate needs --test_data=FILE.")
-    if command == "train" and values["model"].present:
+    if command == "train" and "model" in options.given:
         raise flags.Error(
             "train takes no --model. It starts from --init_from, and fills --run_dir."
         )

@@ -49,8 +49,11 @@ def shared_flags(app: str, columns: Iterable[str]) -> flags.FlagValues:
         "dev_data", None, "Rows that choose the best model. Default: held-out training rows."
     )
     files.text("test_data", None, "Rows to evaluate on.")
-    files.text("input", None, "Rows to predict.")
-    files.text("output", None, "Where evaluate writes JSON, and predict JSON Lines or a .csv.")
+    files.text("input", None, "Rows to predict, explain or inspect.")
+    files.text(
+        "output", None, "A file for the results: JSON; predict's also .csv; explain's .html."
+    )
+    files.text("report", None, "Where evaluate writes an HTML report.")
     files.text("model", f"builtin:presets/{app}", "The model folder to evaluate, run or export.")
     files.text("init_from", None, "A model folder to start from. Its architecture is kept.")
     files.text("run_dir", f"runs/{app}", "Where train keeps its model, checkpoint and logs.")

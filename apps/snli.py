@@ -1,9 +1,11 @@
 """Decides whether one sentence entails, contradicts or is neutral to another.
 
 snli.py [train] --flagfile=apps/flags/snli.cfg [--train_data=FILE ...]
-snli.py evaluate --test_data=FILE [--model=FOLDER] [--output=FILE]
+snli.py evaluate --test_data=FILE [--model=FOLDER] [--output=FILE] [--report=FILE]
 snli.py predict PREMISE HYPOTHESIS [--model=FOLDER]
 snli.py predict --input=FILE [--model=FOLDER] [--output=FILE]
+snli.py explain PREMISE HYPOTHESIS [--model=FOLDER] [--output=FILE.html]
+snli.py inspect --input=FILE
 snli.py export [--model=FOLDER] [--export_dir=FOLDER]
 """
 

@@ -9,10 +9,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import rich.console
 
 from nli_apps.snli_model import Architecture, build_model
-from nli_apps.workflow import Workflow, settings_from
+from nli_apps.workflow import Workflow
 from nli_layers.data.batches import Examples, chunks
 from nli_layers.data.download import fetch
 from nli_layers.data.embeddings import read_word_pieces, read_word_vectors
@@ -22,11 +21,15 @@ from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
 from nli_layers.errors import InputError
 from nli_layers.evaluation.classification import classification_metrics, classification_table
+from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.evaluation.inspection import Facts, token_facts
+from nli_layers.evaluation.table import Table
 from nli_layers.tasks import PairClassifier
-from nli_layers.tasks.objective import predict_rows
+from nli_layers.tasks.objective import sides
 from nli_layers.tasks.pair_objective import PairObjective, pair_examples
 from nli_layers.text.sentences import split_words
 from nli_layers.text.vocabulary import MARKERS, Vocabulary, count_tokens
+from nli_layers.training.settings import settings_from
 from nli_layers.training.transfer import transfer_weights
 
 log = logging.getLogger(__name__)
@@ -77,7 +80,9 @@ class SnliWorkflow(Workflow[PairClassifier]):
             vocabulary, vectors, width = Vocabulary(tokens), dict(enumerate(table)), table.shape[1]
             tokenizer = "uncased_word_pieces" if lowercase else "cased_word_pieces"
         int8 = options.freeze_embeddings and tokenizer != "words"
-        design = settings_from(options, Architecture, embedding_width=width, int8_embeddings=int8)
+        design = settings_from(
+            vars(options), Architecture, embedding_width=width, int8_embeddings=int8
+        )
         return PairClassifier(
             build_model(design, len(vocabulary), len(self.labels), vectors),
             {"vocabulary": vocabulary},
@@ -119,14 +124,41 @@ class SnliWorkflow(Workflow[PairClassifier]):
             )
         return PairObjective(task, model, dev), examples
 
-    def metrics(self, task: PairClassifier, rows: Sequence[Row]) -> dict[str, Any]:
-        predicted = [result["label"] for result in predict_rows(task, rows)]
-        return classification_metrics([row.target for row in rows], predicted, task.labels)
+    def metrics(
+        self, task: PairClassifier, rows: Sequence[Row], results: Sequence[Result]
+    ) -> tuple[dict[str, Any], Table]:
+        predicted = [result["label"] for result in results]
+        metrics = classification_metrics([row.target for row in rows], predicted, task.labels)
+        return metrics, classification_table(metrics)
 
-    def table(self, metrics: dict[str, Any]) -> rich.console.RenderableType:
-        return classification_table(metrics)
+    def error_size(self, task: PairClassifier, row: Row, result: Result) -> float:
+        chances = result["probabilities"]
+        return max(chances) - chances[task.labels.index(row.target)]
 
-    def csv_row(self, task: PairClassifier, result: Result) -> Result:
+    def heat_maps(self, row: Row, explained: Result) -> list[HeatMap]:
+        if "hypothesis_attention" not in explained:
+            return []
+        verdict = f"{explained['label'] or row.fault} ({max(explained['probabilities']):.0%})"
+        title = f"{row.texts[0][:300]} / {row.texts[1][:300]} → {verdict}"
+        keys = ("hypothesis_tokens", "premise_tokens", "hypothesis_attention")
+        return [HeatMap.unpadded(title, *(explained[key] for key in keys))]
+
+    def facts(self, task: PairClassifier, rows: Sequence[Row]) -> Facts:
+        counts = collections.Counter(
+            label_key(row.target) for row in rows if row.target and not row.unlabelled
+        )
+        facts: Facts = {f"label {label}": count for label, count in counts.most_common(50)}
+        limit = self.options.max_train_tokens
+        for name, texts in zip(task.example, sides(rows), strict=True):
+            ids = [task.vocabulary.ids(task.tokenize(chunk)[0][:, 1:-1]) for chunk in chunks(texts)]
+            lengths = np.concatenate([chunk.row_lengths() for chunk in ids])
+            lost = np.maximum(lengths - limit, 0)
+            facts |= token_facts(name, ids, task.vocabulary.unknown_id)
+            facts[f"{name} rows cut in training"] = int(np.count_nonzero(lost))
+            facts[f"{name} tokens cut in training"] = float(lost.sum() / max(lengths.sum(), 1))
+        return facts
+
+    def csv_row(self, task: PairClassifier, number: int, result: Result) -> Result:
         chances = zip(task.labels, result["probabilities"], strict=True)
         rest = {key: value for key, value in result.items() if key != "probabilities"}
         return rest | {f"probability_{label}": chance for label, chance in chances}

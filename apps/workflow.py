@@ -1,7 +1,6 @@
 """The commands, as far as both apps do them alike."""
 
 import abc
-import dataclasses
 import hashlib
 import json
 import logging
@@ -11,10 +10,10 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import keras
-import rich.console
+import numpy as np
 import tensorflow as tf
 
 from nli_apps.command_line import Options
@@ -26,26 +25,36 @@ from nli_layers.data.records import Record
 from nli_layers.data.results import Result, json_line, write_csv, write_json_lines
 from nli_layers.data.rows import Row, RowReader, hold_out
 from nli_layers.errors import InputError
-from nli_layers.tasks.objective import TaskT, predict_rows
+from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.evaluation.inspection import Facts, facts_table, row_facts, sound
+from nli_layers.evaluation.report import History, write_report
+from nli_layers.evaluation.table import Table, print_table
+from nli_layers.tasks.objective import TaskT, predict_rows, sides
 from nli_layers.training.precision import choose_precision, dtype_policy
 from nli_layers.training.run_folder import RunFolder
-from nli_layers.training.settings import TrainingSettings
+from nli_layers.training.settings import TrainingSettings, settings_from
 from nli_layers.training.trainer import Objective, Trainer
 
 log = logging.getLogger(__name__)
 
-SettingsT = TypeVar("SettingsT")
+MAX_EXPLAINED_ROWS = 50
+REPORTED_MISTAKES, REPORTED_HEAT_MAPS = 20, 4
 # Flags that change nothing about what a run learns, or whose effect is in the rows' digest.
 NOT_IN_IDENTITY = {
-    *("command", "texts", "help", "model", "input", "output", "run_dir", "export_dir"),
+    *(
+        "command",
+        "texts",
+        "given",
+        "help",
+        "model",
+        "input",
+        "output",
+        "report",
+        "run_dir",
+        "export_dir",
+    ),
     *("train_data", "dev_data", "test_data", "encoding", "skip_bad_rows", "download_url"),
 }
-
-
-def settings_from(options: Options, kind: type[SettingsT], **fixed: Any) -> SettingsT:
-    """A dataclass whose fields, apart from those in `fixed`, come from flags of the same names."""
-    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: getattr(options, name) for name in names - set(fixed)}, **fixed)
 
 
 class Workflow(abc.ABC, Generic[TaskT]):
@@ -65,6 +74,7 @@ class Workflow(abc.ABC, Generic[TaskT]):
             options.encoding,
             options.skip_bad_rows,
         )
+        self._protect_inputs()
 
     @abc.abstractmethod
     def to_row(self, record: Record) -> Row: ...
@@ -87,13 +97,29 @@ class Workflow(abc.ABC, Generic[TaskT]):
     ) -> tuple[Objective, Examples]: ...
 
     @abc.abstractmethod
-    def metrics(self, task: TaskT, rows: Sequence[Row]) -> dict[str, Any]: ...
+    def metrics(
+        self, task: TaskT, rows: Sequence[Row], results: Sequence[Result]
+    ) -> tuple[dict[str, Any], Table]:
+        """The figures, for JSON and for people."""
 
     @abc.abstractmethod
-    def table(self, metrics: dict[str, Any]) -> rich.console.RenderableType: ...
+    def error_size(self, task: TaskT, row: Row, result: Result) -> float:
+        """Zero for a right answer; the larger, the worse."""
 
     @abc.abstractmethod
-    def csv_row(self, task: TaskT, result: Result) -> Result: ...
+    def heat_maps(self, row: Row, explained: Result) -> list[HeatMap]:
+        """None, for a model without attention."""
+
+    @abc.abstractmethod
+    def facts(self, task: TaskT, rows: Sequence[Row]) -> Facts:
+        """What `inspect` says of sound rows' tokens and targets."""
+
+    @abc.abstractmethod
+    def csv_row(self, task: TaskT, number: int, result: Result) -> Result:
+        """The cells for the result of the input's row `number`, counted from one."""
+
+    def load(self, folder: str | Path) -> TaskT:
+        return self.task_class.load(folder)
 
     def training_paths(self) -> list[Path]:
         return [Path(path) for path in self.options.train_data]
@@ -115,31 +141,28 @@ class Workflow(abc.ABC, Generic[TaskT]):
         with run.claimed(identity | {"train rows": _digest(train), "dev rows": _digest(dev)}):
             progress = self._trainer(train, dev, run).train()
             log.info("The best model, from epoch %d, is in %s.", progress.best_epoch, run.model)
-            task = self.task_class.load(run.model)
-            metrics = self.metrics(task, test or dev) | {"split": "test" if test else "dev"}
-            history = {"best_epoch": progress.best_epoch, "history": progress.history}
-            write_json(run.metrics, metrics | history)
-            print(f"On the {metrics['split']} rows:")
-            self._report(metrics)
+            task = self.load(run.model)
+            split = "test" if test else "dev"
+            print(f"On the {split} rows:")
+            metrics = self._assess(task, test or dev, run.report, progress.history)
+            course = {
+                "split": split,
+                "best_epoch": progress.best_epoch,
+                "history": progress.history,
+            }
+            write_json(run.metrics, metrics | course)
             if options.export_dir:
                 self._export(task)
         log.info("Done in %.1f minutes.", (time.monotonic() - started) / 60)
 
     def evaluate(self) -> None:
-        self._protect_inputs()
-        task = self.task_class.load(self.options.model)
+        task = self.load(self.options.model)
         rows = self.reader.labelled([Path(self.options.test_data)], "test", self.row_check(task))
-        self._report(self.metrics(task, rows))
+        self._assess(task, rows, self.options.report and Path(self.options.report))
 
     def predict(self) -> None:
-        self._protect_inputs()
-        options = self.options
-        if options.input:
-            rows = self.reader.unlabelled(Path(options.input))
-        else:
-            texts = (os.fsencode(text).decode(errors="replace").strip() for text in options.texts)
-            rows = [self.to_row(Record("", dict(zip(self.task_class.example, texts, strict=True))))]
-        task = self.task_class.load(options.model)
+        options, rows = self.options, self._input_rows()
+        task = self.load(options.model)
         results = [
             ({} if row.id is None else {"id": row.id})
             | result
@@ -152,18 +175,67 @@ class Workflow(abc.ABC, Generic[TaskT]):
         if not options.output:
             sys.stdout.writelines(json_line(result) + "\n" for result in results)
         elif Path(options.output).suffix.lower() == ".csv":
-            write_csv(Path(options.output), [self.csv_row(task, result) for result in results])
+            cells = [self.csv_row(task, *numbered) for numbered in enumerate(results, start=1)]
+            write_csv(Path(options.output), cells)
         else:
             write_json_lines(Path(options.output), results)
+
+    def explain(self) -> None:
+        rows = self._input_rows()
+        if len(rows) > MAX_EXPLAINED_ROWS:
+            log.info("Explaining the first %d of %d rows.", MAX_EXPLAINED_ROWS, len(rows))
+        heat_maps = self._heat_maps(self.load(self.options.model), rows[:MAX_EXPLAINED_ROWS])
+        if not heat_maps:
+            raise InputError(
+                f"Nothing to show: there are no rows, or {self.options.model} has no attention."
+            )
+        if self.options.output:
+            write_report(Path(self.options.output), self.task_class.name, heat_maps=heat_maps)
+        else:
+            for heat_map in heat_maps:
+                print_table(heat_map.table())
+            log.info("--output=FILE.html draws the heat maps.")
+
+    def inspect(self) -> None:
+        options = self.options
+        training = [
+            row
+            for path in options.train_data
+            for row in self.reader.everything(Path(path), "train")
+        ]
+        found = {"train": training} if options.train_data else {}
+        for name, path in (
+            ("dev", options.dev_data),
+            ("test", options.test_data),
+            ("input", options.input),
+        ):
+            if path:
+                found[name] = self.reader.everything(
+                    Path(path), "train" if name == "input" else name
+                )
+        task, described = self.load(options.model), {}
+        for name, rows in found.items():
+            described[name] = row_facts(rows, None if name == "train" else found.get("train"))
+            described[name] |= self.facts(task, sound(rows)) if sound(rows) else {}
+            for row in [row for row in rows if row.fault][:3]:
+                log.info("%s: %s.", row.place, row.fault)
+        print_table(facts_table(described))
+        if options.output:
+            write_json(Path(options.output), described)
 
     def export(self) -> None:
         if not self.options.export_dir:
             raise InputError("export needs --export_dir.")
-        self._export(self.task_class.load(self.options.model))
+        self._export(self.load(self.options.model))
+
+    def _input_rows(self) -> list[Row]:
+        if self.options.input:
+            return self.reader.unlabelled(Path(self.options.input))
+        texts = (os.fsencode(text).decode(errors="replace").strip() for text in self.options.texts)
+        return [self.to_row(Record("", dict(zip(self.task_class.example, texts, strict=True))))]
 
     def _read_splits(self) -> tuple[list[Row], list[Row], list[Row]]:
         """Reads every file now, so that a bad row cannot spoil a finished run."""
-        self._protect_inputs()
         paths = self.training_paths()
         train = self.read_training(paths)
         others = []
@@ -184,7 +256,7 @@ class Workflow(abc.ABC, Generic[TaskT]):
             tf.config.experimental.enable_op_determinism()
         if options.init_from:
             log.info("Starting from %s, whose architecture is kept.", options.init_from)
-            task = self.grown_task(self.task_class.load(options.init_from), train)
+            task = self.grown_task(self.load(options.init_from), train)
         else:
             task = self.new_task(train)
         model = task.model
@@ -195,26 +267,57 @@ class Workflow(abc.ABC, Generic[TaskT]):
         objective, examples = self.objective(task, model, train, dev)
         size = sum(math.prod(weight.shape) for weight in model.trainable_weights)
         log.info("Training %s weights on the %s, in %s.", f"{size:,}", device, precision)
-        return Trainer(objective, examples, settings_from(options, TrainingSettings), run)
+        return Trainer(objective, examples, settings_from(vars(options), TrainingSettings), run)
 
-    def _report(self, metrics: dict[str, Any]) -> None:
-        rich.console.Console(highlight=False).print(self.table(metrics))
+    def _assess(
+        self, task: TaskT, rows: Sequence[Row], report: Path | None, history: History = ()
+    ) -> dict[str, Any]:
+        results = predict_rows(task, rows)
+        metrics, table = self.metrics(task, rows, results)
+        print_table(table)
         if self.options.output:
             write_json(Path(self.options.output), metrics)
+        if report:
+            answered = list(zip(rows, results, strict=True))
+            errors = [self.error_size(task, row, result) for row, result in answered]
+            worst = [answered[n] for n in np.argsort(errors)[::-1][:REPORTED_MISTAKES] if errors[n]]
+            mistakes = Table(
+                "The worst mistakes",
+                [*task.example, f"gold {self.target}", "predicted"],
+                [
+                    [*(text[:600] for text in row.texts), row.target, result[self.target]]
+                    for row, result in worst
+                ],
+                numeric=False,
+            )
+            shown = [*rows[: REPORTED_HEAT_MAPS // 2], *(row for row, _ in worst)][
+                :REPORTED_HEAT_MAPS
+            ]
+            write_report(
+                report, task.name, [table, mistakes], self._heat_maps(task, shown), history
+            )
+            log.info("The report is in %s.", report)
+        return metrics
+
+    def _heat_maps(self, task: TaskT, rows: Sequence[Row]) -> list[HeatMap]:
+        explained = zip(rows, task.attention(*sides(rows)), strict=True)
+        return [each for row, outputs in explained for each in self.heat_maps(row, outputs)]
 
     def _export(self, task: TaskT) -> None:
         print(f"Exported to {task.export(self.options.export_dir)}")
 
     def _protect_inputs(self) -> None:
         options = self.options
-        if not options.output or not (output := Path(options.output)).exists():
-            return
-        if output.is_dir():
-            raise InputError(f"--output={output} is a folder. Name a file.")
         inputs = [*options.train_data, options.dev_data, options.test_data, options.input]
-        for path in map(Path, [*filter(None, inputs), *Path(options.model).glob("*")]):
-            if path.exists() and output.samefile(path):
-                raise InputError(f"--output would overwrite {path}, which is an input.")
+        kept = [
+            *map(Path, filter(None, inputs)),
+            *Path(options.init_from or options.model).glob("*"),
+        ]
+        for output in map(Path, filter(None, (options.output, options.report))):
+            if output.is_dir():
+                raise InputError(f"{output} is a folder. Name a file to write.")
+            if output.exists() and any(path.exists() and output.samefile(path) for path in kept):
+                raise InputError(f"{output} is an input, and would be overwritten.")
 
 
 def _digest(rows: Sequence[Row]) -> str:

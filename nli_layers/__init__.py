@@ -1,8 +1,29 @@
 """Attention and decoding layers for Keras 3, on TensorFlow, JAX and PyTorch."""
 
+from nli_layers.layers.bahdanau_attention import BahdanauAttention, coverage_loss
+from nli_layers.layers.beam_search_decoder import BeamSearchDecoder, Hypotheses
+from nli_layers.layers.decoder import Encoded
 from nli_layers.layers.esim_enhance import ESIMEnhance
 from nli_layers.layers.lexical_match import LexicalMatch
 from nli_layers.layers.masked_bi_attention import MaskedBiAttention
 from nli_layers.layers.masked_pooling import MaskedPooling
+from nli_layers.layers.pointer_generator import PointerGenerator
+from nli_layers.layers.recurrent_decoder import RecurrentDecoder
+from nli_layers.layers.transformer_decoder import TransformerDecoder
+from nli_layers.layers.transformer_encoder import TransformerEncoder
 
-__all__ = ["ESIMEnhance", "LexicalMatch", "MaskedBiAttention", "MaskedPooling"]
+__all__ = [
+    "BahdanauAttention",
+    "BeamSearchDecoder",
+    "ESIMEnhance",
+    "Encoded",
+    "Hypotheses",
+    "LexicalMatch",
+    "MaskedBiAttention",
+    "MaskedPooling",
+    "PointerGenerator",
+    "RecurrentDecoder",
+    "TransformerDecoder",
+    "TransformerEncoder",
+    "coverage_loss",
+]

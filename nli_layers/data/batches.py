@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from nli_layers.data.rows import Row
+
 Batch = dict[str, np.ndarray]
 
 CHUNK_ROWS = 4096
@@ -18,22 +20,28 @@ def chunks(texts: Sequence[str]) -> Iterator[tf.Tensor]:
         yield tf.constant(texts[start : start + CHUNK_ROWS], tf.string)
 
 
+def columns(rows: Sequence[Row]) -> Iterator[tuple[tf.Tensor, ...]]:
+    """String tensors of the two texts and the target, some thousands of rows at a time."""
+    texts = zip(*((*row.texts, row.target) for row in rows), strict=True)
+    return zip(*map(chunks, texts), strict=True)
+
+
 class Examples:
     """Named columns of id sequences, stored without padding.
 
     Args:
-        encode: Maps one string tensor for each of `texts` to named, ragged ids.
-        texts: Columns of text, all of one length.
+        encode: Maps string tensors of the two texts and the target to named, ragged ids.
+        rows: What to encode.
         bucket_by: The two columns whose lengths decide what shares a batch.
     """
 
     def __init__(
         self,
         encode: Callable[..., dict[str, tf.RaggedTensor]],
-        texts: Sequence[Sequence[str]],
+        rows: Sequence[Row],
         bucket_by: tuple[str, str],
     ) -> None:
-        parts = [encode(*chunk) for chunk in zip(*map(chunks, texts), strict=True)]
+        parts = [encode(*chunk) for chunk in columns(rows)]
         self.bucket_by = bucket_by
         self.values, self.lengths, self.starts = {}, {}, {}
         for name in parts[0]:

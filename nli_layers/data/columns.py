@@ -19,17 +19,22 @@ class Columns:
     required: tuple[str, ...]
 
     def renamed(self, chosen: Mapping[str, str | None]) -> Self:
-        """These columns, but with a user's own name for each field that has one."""
+        """These columns, but with a user's own name for some fields, which must then exist."""
         own = {field: [name] for field, name in chosen.items() if name}
         taken = {canonical(name) for [name] in own.values()}
         usual = {
             field: [name for name in names if canonical(name) not in taken]
             for field, names in self.names.items()
         }
-        return dataclasses.replace(self, names=usual | own)
+        named = (field for field in own if field not in self.required)
+        return type(self)(usual | own, (*self.required, *named))
 
     def requiring(self, field: str) -> Self:
         return dataclasses.replace(self, required=(*self.required, field))
+
+    def without(self, field: str) -> Self:
+        names = {other: names for other, names in self.names.items() if other != field}
+        return type(self)(names, tuple(other for other in self.required if other != field))
 
     def locate(self, header: Iterable[str]) -> dict[str, int]:
         """The position in `header` of each field that is there."""

@@ -73,11 +73,13 @@ class RowReader:
 
     def unlabelled(self, path: Path) -> list[Row]:
         """Every row, to predict. One that is skipped as bad keeps its place, with no text."""
-        names = {key: value for key, value in self.columns.names.items() if key != self.target}
-        columns = dataclasses.replace(self.columns, names=names)
-        records = list(read_records(path, columns, "test", self.encoding))
+        records = list(read_records(path, self.columns.without(self.target), "test", self.encoding))
         self._refuse([self._row(record) for record in records if record.fault])
         return [self._row(record) for record in records]
+
+    def everything(self, path: Path, split: str) -> list[Row]:
+        """Every row, good or bad, with its target if it has one."""
+        return [self._row(r) for r in read_records(path, self.columns, split, self.encoding)]
 
     def _row(self, record: Record) -> Row:
         if record.fault:

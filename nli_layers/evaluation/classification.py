@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import rich.box
-import rich.table
-import rich.text
 import scipy.stats
 import sklearn.metrics
 
-from nli_layers.terminal import printable
+from nli_layers.evaluation.table import Table
 
 
 def classification_metrics(
@@ -34,22 +31,21 @@ def classification_metrics(
     }
 
 
-def classification_table(metrics: dict[str, Any]) -> rich.table.Table:
+def classification_table(metrics: dict[str, Any]) -> Table:
     low, high = metrics["accuracy_interval"]
-    table = rich.table.Table(
-        title=f"Accuracy {metrics['accuracy']:.2%} on {metrics['rows']:,} rows "
+    rows = [
+        [
+            label,
+            *(f"{figures[key]:.3f}" for key in ("precision", "recall", "f1")),
+            *map(str, counts),
+        ]
+        for (label, figures), counts in zip(
+            metrics["classes"].items(), metrics["confusion"], strict=True
+        )
+    ]
+    return Table(
+        f"Accuracy {metrics['accuracy']:.2%} on {metrics['rows']:,} rows "
         f"(95% interval {low:.2%} to {high:.2%})",
-        box=rich.box.SIMPLE_HEAD,
-        padding=(0, 0, 0, 1),
-        min_width=70,
+        ["gold", "precision", "recall", "F1", *(f"as\n{label}" for label in metrics["labels"])],
+        rows,
     )
-    names = [printable(label) for label in metrics["labels"]]
-    table.add_column("gold", overflow="fold")
-    for heading in ("precision", "recall", "F1", *(f"as\n{name}" for name in names)):
-        table.add_column(rich.text.Text(heading), justify="right", overflow="fold")
-    for name, figures, counts in zip(
-        names, metrics["classes"].values(), metrics["confusion"], strict=True
-    ):
-        shares = (f"{figures[key]:.3f}" for key in ("precision", "recall", "f1"))
-        table.add_row(rich.text.Text(name), *shares, *map(str, counts))
-    return table

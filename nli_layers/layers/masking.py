@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from keras import ops
-from keras.src.backend import set_keras_mask
+from keras.src.backend import get_keras_mask, set_keras_mask
 
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[int | None, ...]
@@ -28,6 +28,11 @@ def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
     if mask is None:
         return x
     return ops.where(real_positions(x, mask)[:, :, None], x, ops.zeros((), x.dtype))
+
+
+def mask_of(x: Tensor) -> Tensor | None:
+    """The mask that Keras has attached to `x`, if any."""
+    return get_keras_mask(x)
 
 
 def with_mask(x: Tensor, mask: Tensor | None) -> Tensor:

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 @dataclasses.dataclass(frozen=True)
 class ModelFolder:
-    """What a model folder holds. Each vocabulary is a file `NAME.txt`, with a token on each line."""
+    """What a model folder holds. Each vocabulary is a file `NAME.txt`, one token to a line."""
 
     task: str
     settings: dict[str, Any]

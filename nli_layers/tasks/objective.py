@@ -13,8 +13,12 @@ from nli_layers.tasks.task import Task
 TaskT = TypeVar("TaskT", bound=Task)
 
 
+def sides(rows: Sequence[Row]) -> tuple[list[str], list[str]]:
+    return [row.texts[0] for row in rows], [row.texts[1] for row in rows]
+
+
 def predict_rows(task: Task, rows: Sequence[Row]) -> list[Result]:
-    return task.predict([row.texts[0] for row in rows], [row.texts[1] for row in rows])
+    return task.predict(*sides(rows))
 
 
 class TaskObjective(Generic[TaskT]):

@@ -21,8 +21,7 @@ def pair_examples(task: PairClassifier, rows: Sequence[Row], max_tokens: int) ->
         label = tf.argmax(columns[2][:, None] == task.labels, axis=1, output_type=tf.int32)
         return {"premise": a, "hypothesis": b, "label": tf.RaggedTensor.from_tensor(label[:, None])}
 
-    texts = list(zip(*((*row.texts, row.target) for row in rows), strict=True))
-    return Examples(encode, texts, bucket_by=("premise", "hypothesis"))
+    return Examples(encode, rows, bucket_by=("premise", "hypothesis"))
 
 
 class PairObjective(TaskObjective[PairClassifier]):

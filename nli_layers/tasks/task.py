@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import importlib.resources
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -43,8 +44,10 @@ class Task(abc.ABC):
         self.settings = settings
 
     @classmethod
-    def load(cls, folder: str | PathLike[str]) -> Self:
-        stored = ModelFolder.read(Path(folder), cls.name)
+    def load(cls, folder: str | PathLike[str] | None = None) -> Self:
+        """The model in `folder` or, by default, the preset that ships with the apps."""
+        preset = Path(str(importlib.resources.files("nli_apps")), "presets", cls.name)
+        stored = ModelFolder.read(preset if folder is None else Path(folder), cls.name)
         return cls(stored.model, stored.vocabularies, stored.settings)
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -66,10 +69,21 @@ class Task(abc.ABC):
 
     def predict(self, first: Sequence[str], second: Sequence[str]) -> list[Result]:
         """One result for each pair of texts, in order, with the keys of the serving outputs."""
+        return self._run(self._traced_serve, first, second)
+
+    def attention(self, first: Sequence[str], second: Sequence[str]) -> list[Result]:
+        """As `predict`, with the keys of the `explain` signature. Tokens are padded with `""`."""
+        return self._run(_traced(self.explain), first, second)
+
+    def _run(
+        self, function: Callable[..., Tensors], first: Sequence[str], second: Sequence[str]
+    ) -> list[Result]:
         if isinstance(first, str) or isinstance(second, str) or len(first) != len(second):
             raise ValueError(
-                "`predict` takes two lists of strings of the same length. Received: "
-                f"a {type(first).__name__} of {len(first)}, a {type(second).__name__} of {len(second)}"
+                "Expected two lists of strings of the same length. Received: "
+                + ", ".join(
+                    f"a {type(texts).__name__} of {len(texts)}" for texts in (first, second)
+                )
             )
         pairs = list(zip(first, second, strict=True))
         order = sorted(range(len(pairs)), key=lambda row: sum(map(len, pairs[row])))
@@ -77,16 +91,20 @@ class Task(abc.ABC):
         for start in range(0, len(order), self.batch_size):
             rows = order[start : start + self.batch_size]
             columns = zip(*(pairs[row] for row in rows), strict=True)
-            outputs = self._traced(*(tf.constant(texts, tf.string) for texts in columns))
+            outputs = function(*(tf.constant(texts, tf.string) for texts in columns))
             for key, values in outputs.items():
                 for row, value in zip(rows, values.numpy(), strict=True):
                     results[row][key] = _plain(value)
         return results
 
     @functools.cached_property
-    def _traced(self) -> Callable[..., Tensors]:
-        strings = tf.TensorSpec([None], tf.string)
-        return tf.function(self.serve, input_signature=[strings, strings], autograph=False)
+    def _traced_serve(self) -> Callable[..., Tensors]:
+        return _traced(self.serve)
+
+
+def _traced(function: Callable[..., Tensors]) -> Callable[..., Tensors]:
+    strings = tf.TensorSpec([None], tf.string)
+    return tf.function(function, input_signature=[strings, strings], autograph=False)
 
 
 def _plain(value: Any) -> Any:

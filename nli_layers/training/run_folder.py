@@ -37,6 +37,7 @@ class RunFolder:
         self.model = path / "model"
         self.logs = path / "logs"
         self.metrics = path / "metrics.json"
+        self.report = path / "report.html"
         self._identity = path / "run.json"
         self._checkpoint = path / "checkpoint.npz"
 

@@ -2,6 +2,16 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+SettingsT = TypeVar("SettingsT")
+
+
+def settings_from(values: Mapping[str, Any], kind: type[SettingsT], **fixed: Any) -> SettingsT:
+    """A dataclass whose fields, apart from those in `fixed`, are the `values` of the same names."""
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: values[name] for name in names - set(fixed)}, **fixed)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,153 @@
+"""What is particular to autosum.py's commands."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nli_apps.autosum_model import Architecture, build_model
+from nli_apps.workflow import Workflow
+from nli_layers.data.batches import Examples, columns
+from nli_layers.data.chats import CHAT_COLUMNS, chat_row
+from nli_layers.data.records import Record
+from nli_layers.data.results import Result
+from nli_layers.data.rows import Row
+from nli_layers.errors import InputError
+from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.evaluation.inspection import Facts, token_facts
+from nli_layers.evaluation.summaries import (
+    competition_score,
+    reference_bigrams,
+    summary_metrics,
+    summary_table,
+)
+from nli_layers.evaluation.table import Table
+from nli_layers.tasks.summarizer import Decoding, Summarizer
+from nli_layers.tasks.summary_objective import SummaryObjective, SummaryTraining, summary_examples
+from nli_layers.text.chats import ChatFormat, Source, read_chat
+from nli_layers.text.prose import collapse_spaces, split_prose
+from nli_layers.text.vocabulary import MARKERS, Vocabulary, count_tokens
+from nli_layers.training.settings import settings_from
+from nli_layers.training.transfer import transfer_weights
+
+# What a trained model stores and a flag may still change.
+ADJUSTABLE = {
+    *(field.name for field in dataclasses.fields(Decoding)),
+    *("question_characters", "answer_characters", "drop_placeholders"),
+}
+
+
+class AutosumWorkflow(Workflow[Summarizer]):
+    task_class = Summarizer
+    columns = CHAT_COLUMNS
+    target = "summary"
+
+    def to_row(self, record: Record) -> Row:
+        return chat_row(record)
+
+    def load(self, folder: str | Path) -> Summarizer:
+        changes = {name: getattr(self.options, name) for name in ADJUSTABLE & self.options.given}
+        return _checked(super().load(folder).changed(**changes))
+
+    def new_task(self, rows: Sequence[Row]) -> Summarizer:
+        kinds: dict[str, Any] = {"model": Architecture, "text": ChatFormat, "decoding": Decoding}
+        settings = {
+            group: dataclasses.asdict(settings_from(vars(self.options), kind))
+            for group, kind in kinds.items()
+        }
+        names = ["vocabulary"] + ["source_vocabulary"] * (not self.options.shared_vocabulary)
+        return self._task_for(rows, {name: Vocabulary(MARKERS) for name in names}, settings)
+
+    def grown_task(self, start: Summarizer, rows: Sequence[Row]) -> Summarizer:
+        task = self._task_for(rows, start.vocabularies, start.settings)
+        transfer_weights(start.model, task.model)
+        return task
+
+    def build_like(self, task: Summarizer) -> keras.Model:
+        return _build(task.settings, task.vocabularies)
+
+    def objective(
+        self, task: Summarizer, model: keras.Model, train: Sequence[Row], dev: Sequence[Row]
+    ) -> tuple[SummaryObjective, Examples]:
+        options = self.options
+        sampling = min(options.teacher_forcing, options.final_teacher_forcing) < 1
+        if sampling and task.settings["model"]["architecture"] == "transformer":
+            raise InputError("A Transformer needs --teacher_forcing=1 --final_teacher_forcing=1.")
+        settings = settings_from(vars(options), SummaryTraining)
+        objective = SummaryObjective(task, model, dev[: options.max_dev_rows], settings)
+        return objective, summary_examples(task, train, options.max_summary_tokens)
+
+    def metrics(
+        self, task: Summarizer, rows: Sequence[Row], results: Sequence[Result]
+    ) -> tuple[dict[str, Any], Table]:
+        metrics = summary_metrics([result["summary"] for result in results], rows, task.format)
+        return metrics, summary_table(metrics)
+
+    def error_size(self, task: Summarizer, row: Row, result: Result) -> float:
+        return round(100 - competition_score([result["summary"]], [row.target]), 3)
+
+    def heat_maps(self, row: Row, explained: Result) -> list[HeatMap]:
+        if not np.any(explained["attention"]):
+            return []
+        title = f"{row.texts[0][:300]} → {explained['summary']}"
+        keys = ("summary_tokens", "source_tokens", "attention")
+        return [HeatMap.unpadded(title, *(explained[key] for key in keys))]
+
+    def facts(self, task: Summarizer, rows: Sequence[Row]) -> Facts:
+        sources, summaries = _tokenised(rows, task.format)
+        source_ids = (task.source_vocabulary.ids(source.tokens) for source in sources)
+        bigrams = reference_bigrams(rows, task.format)
+        return {
+            **token_facts("source", source_ids, task.source_vocabulary.unknown_id),
+            **token_facts(
+                "summary", map(task.vocabulary.ids, summaries), task.vocabulary.unknown_id
+            ),
+            "rows cut": sum(int(np.sum(source.truncated)) for source in sources),
+            "summary bigrams in the whole source": bigrams["whole"],
+            "summary bigrams in the cut source": bigrams["cut"],
+        }
+
+    def csv_row(self, task: Summarizer, number: int, result: Result) -> Result:
+        """The competition's submission. A row without an id is known by its number."""
+        return {"QID": result.get("id", number), "Prediction": result["summary"]}
+
+    def _task_for(
+        self, rows: Sequence[Row], start: Mapping[str, Vocabulary], settings: dict[str, Any]
+    ) -> Summarizer:
+        """An untrained task, whose vocabularies are `start` with the tokens of `rows` added."""
+        chats, summaries = _tokenised(rows, ChatFormat(**settings["text"]))
+        sources, targets = count_tokens(chat.tokens for chat in chats), count_tokens(summaries)
+        counts = {"vocabulary": targets, "source_vocabulary": sources}
+        if "source_vocabulary" not in start:
+            counts = {"vocabulary": sources + targets}
+        vocabularies = {
+            name: start[name].grown(
+                counts[name], self.options.min_count, self.options.max_vocabulary
+            )
+            for name in counts
+        }
+        return _checked(Summarizer(_build(settings, vocabularies), vocabularies, settings))
+
+
+def _tokenised(rows: Sequence[Row], form: ChatFormat) -> tuple[list[Source], list[tf.RaggedTensor]]:
+    """The sources and the summaries, in chunks."""
+    texts = list(columns(rows))
+    sources = [read_chat(question, answer, form) for question, answer, _ in texts]
+    return sources, [split_prose(collapse_spaces(summary)) for *_, summary in texts]
+
+
+def _build(settings: Mapping[str, Any], vocabularies: Mapping[str, Vocabulary]) -> keras.Model:
+    sizes = {name: len(vocabulary) for name, vocabulary in vocabularies.items()}
+    design = Architecture(**settings["model"])
+    return build_model(design, sizes["vocabulary"], sizes.get("source_vocabulary"))
+
+
+def _checked(task: Summarizer) -> Summarizer:
+    least, most = task.decoding.min_length, task.decoding.max_length
+    if least > most:
+        raise InputError(f"--min_length is {least}, which is more than --max_length, {most}.")
+    return task

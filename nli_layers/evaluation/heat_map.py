@@ -1,0 +1,41 @@
+"""What each token attended to."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from nli_layers.evaluation.table import Table
+
+# Weaker cells are left blank, which keeps a picture of a long chat small.
+FAINTEST = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class HeatMap:
+    """`weights[row, column]` is how much the row's token attended to the column's."""
+
+    title: str
+    rows: list[str]
+    columns: list[str]
+    weights: np.ndarray
+
+    @classmethod
+    def unpadded(
+        cls, title: str, rows: Sequence[str], columns: Sequence[str], weights: Sequence[object]
+    ) -> Self:
+        """From a row of the `explain` signature, where tokens are padded with empty strings."""
+        rows, columns = list(filter(None, rows)), list(filter(None, columns))
+        return cls(title, rows, columns, np.array(weights)[: len(rows), : len(columns)])
+
+    def cells(self) -> list[tuple[int, int, float]]:
+        return [(y, x, self.weights[y, x]) for y, x in np.argwhere(self.weights >= FAINTEST)]
+
+    def table(self) -> Table:
+        """Each token with the three that it attended to most."""
+        rows = [
+            [token, *(f"{self.columns[x]} {shares[x]:.0%}" for x in np.argsort(-shares)[:3])]
+            for token, shares in zip(self.rows, self.weights, strict=True)
+        ]
+        return Table(self.title, ["token", "attends to", "", ""], rows, numeric=False)

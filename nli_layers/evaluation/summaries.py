@@ -1,0 +1,154 @@
+"""How good summaries are. ROUGE and the competition's score run to 100, shares to 1."""
+
+import dataclasses
+import functools
+import re
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_text
+from rouge_score import rouge_scorer, tokenizers
+
+from nli_layers.data.batches import chunks, columns
+from nli_layers.data.rows import Row
+from nli_layers.evaluation.baselines import baseline_summaries
+from nli_layers.evaluation.table import Table, percent
+from nli_layers.text.chats import MAX_CHARACTERS, ChatFormat, read_chat
+from nli_layers.text.prose import collapse_spaces, split_prose
+
+BETA = 1.2
+ROUGE_NAMES = {"rouge1": "rouge_1", "rouge2": "rouge_2", "rougeL": "rouge_l"}
+REPEAT_SIZE = 4
+
+
+class RougeTokenizer(tokenizers.Tokenizer):
+    """rouge-score's stemming tokeniser for Latin text. It would drop every other script."""
+
+    _OTHER_SCRIPTS = re.compile(
+        "([\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+        "|[\u0370-\u1dff\uac00-\ud7af]+)"
+    )
+
+    def __init__(self) -> None:
+        self._latin = functools.cache(tokenizers.DefaultTokenizer(use_stemmer=True).tokenize)
+
+    def tokenize(self, text: str) -> list[str]:
+        """A Chinese character is a token, and so is a word in another alphabet."""
+        tokens: list[str] = []
+        for number, piece in enumerate(self._OTHER_SCRIPTS.split(text)):
+            tokens += [piece.lower()] if number % 2 else self._latin(piece)
+        return tokens
+
+
+def competition_score(summaries: Sequence[str], references: Sequence[str]) -> float:
+    """ROUGE-L F with β = 1.2 over characters, without white space, averaged over rows."""
+    characters = [
+        tf.strings.unicode_decode([_squeezed(text) for text in texts], "UTF-8")
+        for texts in (summaries, references)
+    ]
+    scores = tensorflow_text.metrics.rouge_l(*characters, alpha=1 / (1 + BETA**2)).f_measure
+    # An empty summary has no precision.
+    return 100 * float(np.nan_to_num(scores.numpy()).mean(dtype="float64"))
+
+
+def overlap_scores(summaries: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    scorer = rouge_scorer.RougeScorer(list(ROUGE_NAMES), tokenizer=RougeTokenizer())
+    pairs = list(zip(references, summaries, strict=True))
+    rouge = [scorer.score(*pair) for pair in pairs]
+    return {
+        "competition_score": competition_score(summaries, references),
+        **{
+            name: 100 * statistics.fmean(row[kind].fmeasure for row in rouge)
+            for kind, name in ROUGE_NAMES.items()
+        },
+        "exact_match": statistics.fmean(_squeezed(a) == _squeezed(b) for a, b in pairs),
+    }
+
+
+def summary_metrics(
+    summaries: Sequence[str], rows: Sequence[Row], form: ChatFormat
+) -> dict[str, Any]:
+    """The model's figures, the baselines' on the same rows, and what cutting the source costs."""
+    answers, references = [row.texts[1] for row in rows], [row.target for row in rows]
+    wanted, sources = _tokens(references), _tokens([" ".join(row.texts) for row in rows])
+
+    def figures(texts: Sequence[str]) -> dict[str, float | None]:
+        written = _tokens(texts)
+        grams = [_ngrams(tokens, REPEAT_SIZE) for tokens in written]
+        grounded = _share_found(map(_with_digits, written), sources)
+        return {
+            **overlap_scores(texts, references),
+            "digit_tokens_kept": _share_found(map(_with_digits, wanted), written),
+            "invented_numbers": None if grounded is None else 1 - grounded,
+            "repetition": sum(len(g) - len(set(g)) for g in grams) / max(sum(map(len, grams)), 1),
+            "characters": statistics.fmean(map(len, texts)),
+        }
+
+    return {
+        "rows": len(rows),
+        **figures(summaries),
+        "baselines": {name: figures(texts) for name, texts in baseline_summaries(answers).items()},
+        "reference_bigrams": reference_bigrams(rows, form),
+    }
+
+
+def reference_bigrams(rows: Sequence[Row], form: ChatFormat) -> dict[str, float | None]:
+    """The share of the references' bigrams that the sources hold, `whole` and as `cut`."""
+    wanted = [_ngrams(tokens, 2) for tokens in _tokens([row.target for row in rows])]
+
+    def share(form: ChatFormat) -> float | None:
+        sources = (read_chat(a, b, form).tokens.to_list() for a, b, _ in columns(rows))
+        return _share_found(wanted, (_ngrams(tokens, 2) for chunk in sources for tokens in chunk))
+
+    uncut = dataclasses.replace(
+        form, question_characters=MAX_CHARACTERS, answer_characters=MAX_CHARACTERS
+    )
+    return {"whole": share(uncut), "cut": share(form)}
+
+
+def summary_table(metrics: dict[str, Any]) -> Table:
+    systems, bigrams = {"model": metrics, **metrics["baselines"]}, metrics["reference_bigrams"]
+    lines = (
+        ("competition_score", "competition score", "{:.2f}".format),
+        ("rouge_1", "ROUGE-1", "{:.2f}".format),
+        ("rouge_2", "ROUGE-2", "{:.2f}".format),
+        ("rouge_l", "ROUGE-L", "{:.2f}".format),
+        ("exact_match", "exact matches", percent),
+        ("digit_tokens_kept", "digit tokens kept", percent),
+        ("invented_numbers", "invented numbers", percent),
+        ("repetition", "repeated 4-grams", percent),
+        ("characters", "mean characters", "{:.0f}".format),
+    )
+    return Table(
+        f"The model and the baselines on {metrics['rows']:,} rows",
+        ["", *(name.replace("_", " ") for name in systems)],
+        [[name, *(show(each[key]) for each in systems.values())] for key, name, show in lines],
+        f"The sources hold {percent(bigrams['whole'])} of the references' bigrams; "
+        f"as cut, {percent(bigrams['cut'])}.",
+    )
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _tokens(texts: Sequence[str]) -> list[list[bytes]]:
+    return [row for chunk in chunks(texts) for row in split_prose(collapse_spaces(chunk)).to_list()]
+
+
+def _with_digits(tokens: list[bytes]) -> list[bytes]:
+    return [token for token in tokens if re.search(r"\d", token.decode())]
+
+
+def _ngrams(tokens: list[bytes], size: int) -> list[tuple[bytes, ...]]:
+    return [tuple(tokens[start : start + size]) for start in range(len(tokens) - size + 1)]
+
+
+def _share_found(items: Iterable[list[Any]], places: Iterable[list[Any]]) -> float | None:
+    """Of all rows' items, the share that stand in their own row's place; None without items."""
+    rows = zip(items, map(set, places), strict=True)
+    found = [item in place for row, place in rows for item in row]
+    return statistics.fmean(found) if found else None

@@ -1,0 +1,125 @@
+"""A question and its answer in, a summary out."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import keras
+import tensorflow as tf
+
+from nli_layers.layers.beam_search_decoder import BeamSearchDecoder
+from nli_layers.layers.decoder import Encoded
+from nli_layers.layers.masking import IMPOSSIBLE
+from nli_layers.tasks.task import Task, Tensors
+from nli_layers.text.chats import ChatFormat, Source, read_chat
+from nli_layers.text.copying import copied_tokens, copy_ids
+from nli_layers.text.prose import join_prose
+from nli_layers.text.vocabulary import BEGIN, END, Vocabulary
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoding:
+    """Arguments of `BeamSearchDecoder`, which explains them."""
+
+    beam_width: int
+    max_length: int
+    min_length: int
+    length_penalty: float
+    length_form: str
+    coverage_penalty: float
+    no_repeat_ngram: int
+
+
+def encoder_of(model: keras.Model) -> keras.Model:
+    """The part of a summariser's model from the source to its memory and summary."""
+    inputs = {name: ids for name, ids in model.input.items() if name in ("source", "roles")}
+    return keras.Model(inputs, [model.get_layer(name).output for name in ("memory", "summary")])
+
+
+def encode(encoder: keras.Model, ids: Tensors, training: bool = False) -> Encoded:
+    memory, summary = encoder({name: ids[name] for name in encoder.input}, training=training)
+    return Encoded(memory, ids["source_ids"], summary)
+
+
+class Summarizer(Task):
+    """Condenses a question and its answer.
+
+    `predict(questions, answers)` gives for each pair `summary`, beam search's `score`, and
+    `truncated`. A pair with no text gets the summary `""` and the score -1e9.
+    """
+
+    name = "autosum"
+    example: ClassVar = {
+        "question": ["大众 朗逸 冷车启动时发动机抖动，是什么原因？", "刹车有异响"],
+        "answer": [
+            "技师说：多久没换火花塞了？|车主说：四万公里|技师说：建议更换火花塞，再清洗节气门。",
+            "技师说：检查刹车片，磨损到极限就需要更换。",
+        ],
+    }
+    batch_size = 32
+
+    def __init__(
+        self, model: keras.Model, vocabularies: Mapping[str, Vocabulary], settings: dict[str, Any]
+    ) -> None:
+        super().__init__(model, vocabularies, settings)
+        self.vocabulary = vocabularies["vocabulary"]
+        self.source_vocabulary = vocabularies.get("source_vocabulary", self.vocabulary)
+        self.format = ChatFormat(**settings["text"])
+        self.decoding = Decoding(**settings["decoding"])
+        self._encoder, self._decoder = encoder_of(model), model.get_layer("decoder")
+
+    def changed(self, **changes: Any) -> Self:
+        """The same model, with other values for some fields of `Decoding` or `ChatFormat`."""
+        settings = dict(self.settings)
+        for group in ("decoding", "text"):
+            settings[group] = {key: changes.pop(key, old) for key, old in settings[group].items()}
+        if changes:
+            raise ValueError(f"Not settings of the decoding or the text: {list(changes)}")
+        return type(self)(self.model, self.vocabularies, settings)
+
+    def source_ids(self, source: Source) -> dict[str, tf.RaggedTensor]:
+        """The encoder's inputs."""
+        return {
+            "source": self.source_vocabulary.ids(source.tokens),
+            "roles": source.roles,
+            "source_ids": self.target_ids(source.tokens, source),
+        }
+
+    def target_ids(self, tokens: tf.RaggedTensor, source: Source) -> tf.RaggedTensor:
+        """`tokens`, as the decoder numbers them."""
+        if self._decoder.pointer:
+            return copy_ids(tokens, source.tokens, self.vocabulary)
+        return self.vocabulary.ids(tokens)
+
+    def serve(self, question: tf.Tensor, answer: tf.Tensor) -> Tensors:
+        outputs = self._summarise(question, answer, return_attention=False)
+        return {key: outputs[key] for key in ("summary", "score", "truncated")}
+
+    def explain(self, question: tf.Tensor, answer: tf.Tensor) -> Tensors:
+        return self._summarise(question, answer, return_attention=True)
+
+    def _summarise(self, question: tf.Tensor, answer: tf.Tensor, return_attention: bool) -> Tensors:
+        source, vocabulary = read_chat(question, answer, self.format), self.vocabulary
+        ids = {name: ragged.to_tensor() for name, ragged in self.source_ids(source).items()}
+        search = BeamSearchDecoder(
+            self._decoder.step,
+            start_id=vocabulary.begin_id,
+            end_id=vocabulary.end_id,
+            banned_ids=(0, vocabulary.unknown_id, vocabulary.begin_id),
+            return_attention=return_attention,
+            **dataclasses.asdict(self.decoding),
+        )
+        best = search(*self._decoder.start(encode(self._encoder, ids), self.decoding.max_length))
+
+        is_text = tf.ragged.map_flat_values(lambda t: (t != BEGIN) & (t != END), source.tokens)
+        has_text = tf.reduce_any(is_text, axis=1)
+        tokens = copied_tokens(best.ids[:, 0], source.tokens, vocabulary)
+        shown = (best.ids[:, 0] != 0) & (best.ids[:, 0] != vocabulary.end_id) & has_text[:, None]
+        return {
+            "summary": join_prose(tf.ragged.boolean_mask(tokens, shown)),
+            "score": tf.where(has_text, best.scores[:, 0], IMPOSSIBLE),
+            "truncated": source.truncated,
+            "source_tokens": source.tokens.to_tensor(),
+            "summary_tokens": tf.where(shown, tokens, ""),
+            "attention": best.attention[:, 0],
+        }
