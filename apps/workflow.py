@@ -314,8 +314,8 @@ class Workflow(abc.ABC, Generic[TaskT]):
             *Path(options.init_from or options.model).glob("*"),
         ]
         for output in map(Path, filter(None, (options.output, options.report))):
-            if output.is_dir():
-                raise InputError(f"{output} is a folder. Name a file to write.")
+            if output.exists() and not output.is_file():
+                raise InputError(f"{output} is a folder or a device. Name a file to write.")
             if output.exists() and any(path.exists() and output.samefile(path) for path in kept):
                 raise InputError(f"{output} is an input, and would be overwritten.")
 

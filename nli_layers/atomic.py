@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,8 @@ STAGING_PREFIX = ".unfinished-"
 def staged(target: Path) -> Iterator[Path]:
     """Yields a path to write a file or folder to, and renames it to `target` on success.
 
-    A file replaces an older one. A folder never replaces a folder that holds anything.
+    A file replaces an older one and takes its permissions. A folder never replaces a
+    folder that holds anything.
     """
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -26,6 +28,8 @@ def staged(target: Path) -> Iterator[Path]:
             if path.is_file():
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 

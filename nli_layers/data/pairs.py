@@ -13,6 +13,10 @@ from nli_layers.errors import InputError
 NLI_LABELS = ("entailment", "neutral", "contradiction")
 # SNLI's own files, and Hugging Face's copy.
 NO_GOLD_LABEL = ("-", "-1")
+IS_MINUS_ONE_A_CLASS = (
+    "the label -1 may be a class, or mean no gold label. List the classes, as in "
+    "--label_names=-1,0,1 or --label_names=entailment,neutral,contradiction"
+)
 PAIR_COLUMNS = Columns(
     {
         "premise": ["premise", "sentence1", "sentence_a", "text_a", "text1", "前提"],
@@ -41,6 +45,7 @@ def pair_row(record: Record, label_names: Sequence[str] = ()) -> Row:
         record.place,
         fault=f"the {empty[0]} is empty" if empty else None,
         unlabelled=unlabelled,
+        doubt=IS_MINUS_ONE_A_CLASS if label == "-1" and not label_names else None,
     )
 
 

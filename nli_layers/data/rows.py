@@ -13,6 +13,7 @@ from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)
 
+MAX_DOUBTFUL_SHARE = 0.1
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 5000
 
@@ -26,6 +27,8 @@ class Row:
     fault: str | None = None
     # Not a fault: the file itself says that this row has no target.
     unlabelled: bool = False
+    # What to tell the user if so many rows are unlabelled in this way that it may be a mistake.
+    doubt: str | None = None
 
 
 # May amend a sound row, or give it a fault.
@@ -55,6 +58,11 @@ class RowReader:
         rows = []
         for path in paths:
             found = [self._row(r) for r in read_records(path, columns, split, self.encoding)]
+            doubtful = [row for row in found if row.doubt]
+            if len(doubtful) > max(MAX_DOUBTFUL_SHARE * len(found), 1):
+                raise InputError(
+                    f"{doubtful[0].place} and {len(doubtful) - 1:,} more: {doubtful[0].doubt}."
+                )
             labelled = [row for row in found if not row.unlabelled]
             kept = self.checked(labelled, lambda row: check(row) if row.target else self._bare(row))
             dropped = len(found) - len(labelled)

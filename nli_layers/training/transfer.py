@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import keras
+import numpy as np
 
 
 def transfer_weights(source: keras.Model, target: keras.Model, skip: Collection[str] = ()) -> None:
@@ -14,6 +15,6 @@ def transfer_weights(source: keras.Model, target: keras.Model, skip: Collection[
         if not layer.weights or layer.name in skip:
             continue
         for old, new in zip(layer.weights, target.get_layer(layer.name).weights, strict=True):
-            values = new.numpy().copy()
+            values = np.array(new.numpy())
             values[tuple(map(slice, old.shape))] = old.numpy()
             new.assign(values)

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+# Two workers, each with whole files, so that a file's fixtures are built once.
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+PORTABLE := tests/layers tests/apps/test_models.py
+QUERY := TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python saved_models/query.py
+
+.PHONY: install demo test test-torch lint check-install
+
+install: $(INSTALLED)
+
+$(INSTALLED): setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	rm -rf runs/demo
+	$(BIN)/python apps/snli.py --flagfile=apps/flags/snli_demo.cfg
+	@$(QUERY) runs/demo/exports/snli/1 \
+		premise='A man plays a guitar.' hypothesis='A person makes music.' \
+		premise='A man plays a guitar.' hypothesis='A man plays for his daughter.' \
+		premise='A man plays a guitar.' hypothesis='A man is asleep.'
+	$(BIN)/python apps/autosum.py --flagfile=apps/flags/autosum_demo.cfg
+	@$(QUERY) runs/demo/exports/autosum/1 \
+		question='丰田 卡罗拉 1.6L，急加速时顿挫，是什么问题？' \
+		answer='技师说：你好|车主说：[图片]|技师说：火花塞间隙过大，建议去4S店更换火花塞，再清洗一下节气门。'
+
+test: $(INSTALLED)
+	KERAS_BACKEND=tensorflow $(PYTEST)
+	KERAS_BACKEND=jax $(PYTEST) $(PORTABLE)
+
+test-torch: $(INSTALLED)
+	$(BIN)/pip install -q -c constraints.txt torch
+	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
+
+# mypy must see apps/ under the name that it is installed by.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p .venv/typed && ln -sfn ../../apps .venv/typed/nli_apps
+	MYPYPATH=.venv/typed $(BIN)/mypy -p nli_layers -p nli_apps
+	$(BIN)/mypy saved_models/query.py
+
+check-install:
+	PYTHON=$(PYTHON) .ci/check-install

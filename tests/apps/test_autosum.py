@@ -1,0 +1,98 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+
+from nli_layers.tasks import Summarizer
+from tests.serving.exports import check_export
+from tests.shipped import PRESETS, sample, sample_pairs
+
+SAMPLES = [f"--{split}_data={sample('autosum', split)}" for split in ("train", "dev")]
+
+
+def test_the_pointer_learns_to_copy_tokens_that_it_has_never_seen(command):
+    rows = [
+        {
+            "title": "用什么机油",
+            "answer": f"技师说：你好，用{n}W-{n}x就行",
+            "summary": f"建议{n}W-{n}x机油",
+        }
+        for n in range(60)
+    ]
+    Path("rows.json").write_text(json.dumps(rows))
+    command(
+        *("autosum", "--train_data=rows.json", "--units=12", "--embedding_width=12", "--epochs=12"),
+        *(
+            "--batch_size=6",
+            "--learning_rate=0.03",
+            "--dropout=0",
+            "--min_count=3",
+            "--dev_every=4",
+        ),
+        "--export_dir=",
+    )
+    output = command(
+        "autosum", "predict", "用什么机油", "你好，用5W-30就行", "--model=runs/autosum/model"
+    ).out
+    assert json.loads(output)["summary"] == "建议5W-30机油"
+
+
+def test_the_reference_recipe_trains_with_its_variants_and_a_model_grows_from_there(command):
+    output, errors = command(
+        *("autosum", "--flagfile=builtin:flags/autosum_reference.cfg", *SAMPLES, "--epochs=3"),
+        *("--units=6", "--embedding_width=6", "--attention_units=6", "--sample_every=4"),
+        *("--architecture=lstm", "--noshared_vocabulary", "--coverage", "--coverage_weight=1"),
+        *("--run_dir=first", "--export_dir=", "--precision=mixed_bfloat16"),
+    )
+    assert "Step 4 wrote" in errors and "longest turn" in output
+    history = json.loads(Path("first/metrics.json").read_text())["history"]
+    assert ["dev_rouge_l" in epoch for epoch in history] == [False, True, True]
+    # Nine steps from 0.5 towards 0.3; an epoch's mean is its middle step's.
+    chances = [epoch["teacher_forcing"] for epoch in history]
+    np.testing.assert_allclose(chances, 0.5 - 0.2 * np.array([1, 4, 7]) / 9, rtol=1e-5)
+
+    command(
+        *("autosum", "--init_from=first/model", f"--train_data={sample('autosum', 'test')}"),
+        *("--epochs=1", "--learning_rate=0", "--min_count=1", "--beam_width=2", "--export_dir="),
+    )
+    first, second = Summarizer.load("first/model"), Summarizer.load("runs/autosum/model")
+    assert (second.decoding.beam_width, second.decoding.no_repeat_ngram) == (2, 0)
+    for name, vocabulary in first.vocabularies.items():
+        assert second.vocabularies[name].tokens[:-1][: len(vocabulary)] == vocabulary.tokens
+    for old, new in zip(first.model.get_weights(), second.model.get_weights(), strict=True):
+        assert np.array_equal(old, new[tuple(map(slice, old.shape))])
+
+
+def test_a_transformer_trained_in_float16_exports(command, tmp_path):
+    command(
+        *("autosum", *SAMPLES, "--architecture=transformer", "--layers=1", "--embedding_width=8"),
+        *("--epochs=1", "--max_length=8", "--precision=mixed_float16"),
+    )
+    task = Summarizer.load("runs/autosum/model")
+    assert task.model.get_layer("decoder").embedding is task.model.get_layer("embedding")
+    check_export(tmp_path / "saved_models/autosum/1", task, sample_pairs("autosum")[:4])
+
+
+def test_predict_writes_a_submission(command):
+    with open(sample("autosum", "test"), encoding="utf-8", newline="") as file:
+        rows = [row[:-1] for row in csv.reader(file)]
+    rows.insert(2, ["Q0", "大众", "朗逸", "", ""])
+    with open("test.csv", "w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows(rows)
+    command("autosum", "predict", "--input=test.csv", "--output=submission.csv")
+    with open("submission.csv", encoding="utf-8", newline="") as file:
+        header, *submitted = csv.reader(file)
+    assert header == ["QID", "Prediction"]
+    assert [qid for qid, _ in submitted] == [row[0] for row in rows[1:]]
+    assert [bool(summary) for _, summary in submitted] == [True, False, *[True] * 5]
+    assert not any("[" in summary or " " in summary for _, summary in submitted)
+
+
+def test_evaluate_puts_the_baselines_beside_the_preset(command):
+    arguments = [f"--test_data={sample('autosum', 'train')}", "--output=figures.json"]
+    output = command("autosum", "evaluate", *arguments).out
+    metrics = json.loads(Path("figures.json").read_text())
+    assert metrics["rows"] == 36 and metrics["competition_score"] > 40
+    assert f"{metrics['baselines']['longest_turn']['competition_score']:.2f}" in output
+    assert sum(path.stat().st_size for path in (PRESETS / "autosum").iterdir()) <= 8e6

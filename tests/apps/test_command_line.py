@@ -1,0 +1,66 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from nli_apps import autosum, command_line, snli
+from tests.manual import ROOT
+from tests.shipped import FLAGS, PRESETS, sample
+
+
+@pytest.mark.parametrize("flagfile", sorted(FLAGS.iterdir()), ids=lambda path: path.name)
+def test_every_flagfile_is_accepted(flagfile):
+    app = snli if flagfile.name.startswith("snli") else autosum
+    arguments = [f"--flagfile=builtin:flags/{flagfile.name}", "--train_data=a.csv,b.csv"]
+    options = command_line.parse(app.define_flags(), "", arguments)
+    app.check(options)
+    assert (options.command, options.train_data) == ("train", ["a.csv", "b.csv"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["snli"], 2, "train needs --train_data"),
+        (["snli", "--epoch=3"], 2, "Did you mean --epochs?"),
+        (["snli", "--epochs=0"], 2, "--epochs=0"),
+        (["snli", "guess"], 2, "Unknown command"),
+        (["snli", "predict", "only one"], 2, "two texts"),
+        (["snli", "--flagfile=gone.cfg"], 2, "gone.cfg"),
+        (["snli", "--train_data=x", "--attention_heads=3"], 2, "must divide"),
+        (["snli", "--train_data=gone.csv"], 1, "gone.csv: No such file"),
+        (["snli", "predict", "a", "b", "--output=."], 1, "a folder or a device"),
+        (["snli", "explain", "a", "b", "--output=map.png"], 2, "FILE.html"),
+        (["snli", "export", "--model=."], 1, "not a model folder"),
+        (["snli", "export", f"--model={PRESETS / 'autosum'}"], 1, "a model for autosum"),
+        (["snli", f"--train_data={sample('autosum', 'dev')}"], 1, "no premise column"),
+        (["autosum", "--train_data=x", "--noattention"], 2, "--nopointer"),
+        (["autosum", "predict", "a", "b", "--min_length=999"], 1, "more than --max_length"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_mistake_gets_a_line_or_two(command, arguments, status, message):
+    output, errors = command(*arguments, status=status)
+    assert not output and message in errors and len(errors.splitlines()) <= 2
+
+
+def test_output_never_overwrites_an_input(command, tmp_path):
+    (tmp_path / "rows.csv").write_text("premise,hypothesis\na,b\n")
+    command("snli", "predict", "--input=rows.csv", f"--output={tmp_path}/rows.csv", status=1)
+    assert (tmp_path / "rows.csv").read_text() == "premise,hypothesis\na,b\n"
+
+
+@pytest.mark.parametrize("app", ["snli", "autosum"])
+def test_help_comes_without_tensorflow(app):
+    arguments = [sys.executable, "-X", "importtime", ROOT / f"apps/{app}.py", "--help"]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert "--train_data" in done.stdout
+    assert "absl" in done.stderr and "tensorflow" not in done.stderr
+
+
+def test_the_preset_answers_with_no_noise(tmp_path):
+    texts = ["A man plays a guitar.", "A person makes music."]
+    arguments = [sys.executable, ROOT / "apps/snli.py", "predict", *texts]
+    done = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert json.loads(done.stdout)["label"] == "entailment"

@@ -1,0 +1,80 @@
+"""The apps' models are plain Keras. These tests run on every back end that the layers' do."""
+
+import keras
+import numpy as np
+import pytest
+
+from nli_apps import autosum, autosum_model, command_line, snli, snli_model
+from nli_layers.training.settings import settings_from
+
+IDS = np.int32([[2, 5, 6, 3], [2, 7, 3, 0]])
+
+
+def options(app, *arguments):
+    return command_line.parse(app.define_flags(), "", ["--train_data=none", *arguments])
+
+
+def pair_model(*arguments):
+    given = options(snli, "--flagfile=builtin:flags/snli_reference.cfg", *arguments)
+    design = settings_from(vars(given), snli_model.Architecture, int8_embeddings=False)
+    return snli_model.build_model(design, vocabulary_size=10, label_count=3)
+
+
+def summary_model(*arguments):
+    given = options(autosum, "--flagfile=builtin:flags/autosum_reference.cfg", *arguments)
+    return autosum_model.build_model(
+        settings_from(vars(given), autosum_model.Architecture), 10, None
+    )
+
+
+def bilstm(inputs):
+    return 2 * 4 * 128 * (inputs + 128 + 1)
+
+
+@pytest.mark.parametrize(
+    ("argument", "joined", "extra"),
+    [
+        ("--architecture=attention", 4096, 0),
+        ("--attention_heads=4", 4096, 0),
+        ("--enhance_terms=x,aligned", 2048, 0),
+        ("--architecture=last_state", 512, 0),
+        ("--architecture=mean_pooling", 512, 0),
+        ("--architecture=esim", 1024, 1025 * 128 + bilstm(128)),
+    ],
+)
+def test_pair_models_have_the_recipes_sizes_and_ignore_padding(argument, joined, extra):
+    model = pair_model(argument)
+    assert model.count_params() == 10 * 300 + bilstm(300) + extra + (joined + 1) * 512 + 513 * 3
+    padded, bare = (model({"premise": x, "hypothesis": x[:, 1:]}) for x in (IDS, IDS[1:, :3]))
+    np.testing.assert_allclose(*map(keras.ops.convert_to_numpy, (padded[1:], bare)), atol=1e-5)
+
+
+def gru(inputs):
+    return 3 * 256 * (inputs + 256 + 2)
+
+
+@pytest.mark.parametrize(
+    ("argument", "decoder"),
+    [
+        ("--attention", gru(256 + 512) + (257 + 512 + 1) * 256 + 1025 * 256 + 257 * 10),
+        ("--tie_weights", gru(256 + 512) + (257 + 512 + 1) * 256 + 1025 * 256 + 10),
+        ("--noattention", gru(256) + 513 * 256 + 257 * 10),
+    ],
+)
+def test_summarisers_have_the_recipes_sizes(argument, decoder):
+    assert summary_model(argument).count_params() == 10 * 256 + 2 * gru(256) + 513 * 256 + decoder
+
+
+def test_a_pair_model_trains_with_fit():
+    model = pair_model("--units=4", "--dropout=0", "--head_dropout=0")
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    history = model.fit({"premise": IDS, "hypothesis": IDS}, np.arange(2), epochs=9, verbose=0)
+    assert history.history["loss"][-1] < history.history["loss"][0]
+
+
+def test_a_summariser_trains_with_fit():
+    model = summary_model("--units=4", "--pointer", "--dropout=0", "--attention_dropout=0")
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    inputs = {"source": IDS, "source_ids": IDS, "previous_ids": IDS[:, :2]}
+    history = model.fit(inputs, IDS[:, 1:3], epochs=9, verbose=0)
+    assert history.history["loss"][-1] < history.history["loss"][0]

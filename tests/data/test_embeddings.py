@@ -1,0 +1,56 @@
+import gzip
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from nli_layers.data.embeddings import read_word_pieces, read_word_vectors
+from nli_layers.errors import InputError
+from nli_layers.text.sentences import word_piece_splitter
+from nli_layers.text.vocabulary import Vocabulary
+from tests.manual import ROOT
+
+GLOVE = "Dog 9 9\n. . . 5 5\ndog 1 2\nat\u00a0x 6 6\nParis 3 4\nPARIS 8 8\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("glove.txt", GLOVE.encode()),
+        ("fasttext.vec", ("6 2\n" + GLOVE.replace("\n", " \r\n")).encode("utf-8-sig")),
+        ("glove.txt.GZ", gzip.compress(GLOVE.encode())),
+    ],
+    ids=["glove", "fasttext", "gzip"],
+)
+def test_word_vectors(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    vectors, width = read_word_vectors(tmp_path / name, {"dog", "paris", ".", "at", "cat"})
+    assert {word: list(v) for word, v in vectors.items()} == {"dog": [1, 2], "paris": [3, 4]}
+    assert width == 2
+
+
+def test_a_short_line_is_refused(tmp_path):
+    (tmp_path / "glove.txt").write_text("dog 1 2\ncat 1")
+    with pytest.raises(InputError, match="line 2: expected a word and 2 numbers"):
+        read_word_vectors(tmp_path / "glove.txt", {"dog"})
+
+
+def test_word_pieces_split_as_the_encoders_own_tokeniser_does():
+    import keras_hub
+
+    preset = "hf://sentence-transformers/all-MiniLM-L6-v2"
+    try:
+        tokens, lowercase, table = read_word_pieces(preset)
+    except InputError as error:
+        if "Cannot load" in str(error) and any(
+            x in str(error) for x in ("onnect", "offline", "Hub")
+        ):
+            pytest.skip(f"the model cannot be downloaded: {error}")
+        raise
+    assert table.shape == (30522, 384)
+    np.testing.assert_allclose(np.linalg.norm(table, axis=1), 8, rtol=1e-4)
+    vocabulary = Vocabulary(tokens)
+    lines = (ROOT / "apps/samples/snli_train.jsonl").read_text("utf-8").splitlines()
+    lines = [line for line in lines if line.isascii()]
+    ours = vocabulary.ids(word_piece_splitter(vocabulary, lowercase)(tf.constant(lines)))
+    assert ours.to_list() == keras_hub.tokenizers.Tokenizer.from_preset(preset)(lines)

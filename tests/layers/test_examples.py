@@ -1,0 +1,48 @@
+"""The layers' examples, in their docstrings and in the docs, run."""
+
+import doctest
+import importlib
+import subprocess
+import sys
+
+import keras
+import pytest
+
+import nli_layers
+from tests.manual import python_blocks
+
+LAYERS = [
+    x for x in vars(nli_layers).values() if isinstance(x, type) and issubclass(x, keras.Layer)
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS, ids=lambda layer: layer.__name__)
+def test_docstring_example(layer):
+    result = doctest.testmod(importlib.import_module(layer.__module__))
+    assert result.attempted and not result.failed
+
+
+def test_the_readme_model_learns():
+    scope = {}
+    exec(python_blocks("README.md")[0], scope)
+    ids = keras.ops.array([[1, 2, 0], [3, 4, 5], [6, 0, 0]])
+    losses = scope["model"].fit([ids, ids[:, :2]], keras.ops.arange(3), epochs=20, verbose=0)
+    assert losses.history["loss"][-1] < losses.history["loss"][0]
+
+
+@pytest.mark.parametrize("block", range(2))
+def test_the_beam_search_examples_give_sorted_hypotheses(block):
+    scope = {}
+    exec(python_blocks("docs/beam-search.md")[block], scope)
+    ids, lengths, scores, _ = map(keras.ops.convert_to_numpy, scope["best"])
+    assert ids.shape == (2, 3, 10) and (lengths > 0).all()
+    assert (scores[:, :-1] >= scores[:, 1:]).all() and (scores > -100).all()
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="one back end is enough")
+def test_the_layers_import_none_of_the_apps_libraries():
+    code = (
+        "import keras, sys; old = {*sys.modules}; import nli_layers; print(*{*sys.modules} - old)"
+    )
+    new = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {name.split(".")[0] for name in new} == {"nli_layers"}

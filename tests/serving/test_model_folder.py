@@ -1,0 +1,46 @@
+import json
+import shutil
+from pathlib import Path
+
+import keras
+import pytest
+
+from nli_layers.errors import InputError
+from nli_layers.tasks import PairClassifier, Summarizer
+from tests.serving.exports import assert_same
+
+# Written by released versions. Never regenerate one: every later version must open it.
+STORED = Path(__file__).with_name("stored")
+KINDS = {kind.name: kind for kind in (PairClassifier, Summarizer)}
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda path: path.name)
+def test_a_stored_folder_gives_the_outputs_that_it_gave_then(folder):
+    task = KINDS[folder.name.split("_")[0]].load(folder)
+    then = json.loads((folder / "expected.json").read_bytes())
+    assert_same(then["outputs"], task.predict(*then["inputs"]))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(STORED / "snli_format_1", tmp_path / "model")
+
+
+def test_a_newer_format_is_refused_by_name(folder):
+    (folder / "config.json").write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="format version 99"):
+        PairClassifier.load(folder)
+
+
+def test_a_folder_with_code_in_it_is_refused(folder):
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Lambda(lambda x: x)])
+    model.save(folder / "model.keras")
+    with pytest.raises(InputError, match="Lambda"):
+        PairClassifier.load(folder)
+
+
+def test_a_model_is_not_saved_over_other_files(folder):
+    task = PairClassifier.load(folder)
+    with pytest.raises(InputError, match="something other than this model"):
+        task.save(folder.parent)
+    assert [path.name for path in folder.parent.iterdir()] == ["model"]

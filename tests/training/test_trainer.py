@@ -1,0 +1,129 @@
+import json
+import math
+import os
+import signal
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from nli_layers.data.batches import Examples
+from nli_layers.data.rows import Row
+from nli_layers.errors import InputError
+from nli_layers.training.precision import choose_precision, dtype_policy
+from nli_layers.training.run_folder import Progress, RunFolder
+from nli_layers.training.settings import TrainingSettings
+from nli_layers.training.trainer import Trainer
+
+
+class Toy:
+    """Two weights under a loss of `slope * (3 w₁ + 4 w₂)`, with scripted dev scores."""
+
+    def __init__(self, scores=(), slope=1.0, dropout=0.0, stop_at=None):
+        x = keras.Input((2,))
+        dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+        self.model = keras.Model(x, dense(keras.layers.Dropout(dropout, seed=0)(x)))
+        self.scores, self.slope, self.stop_at, self.saved = list(scores), slope, stop_at, []
+
+    def figures(self, batch, step, done):
+        x = tf.cast(batch["x"], tf.float32) * [3, 4]
+        outputs = tf.cast(self.model(x, training=True), tf.float32)
+        return {"loss": self.slope * tf.reduce_mean(outputs)}
+
+    def dev_scores(self):
+        return {"score": self.scores.pop(0) if self.scores else 0.0}
+
+    def after_step(self, step):
+        self.step = step
+        if step == self.stop_at:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def save(self, folder):
+        self.saved.append(self.step)
+
+
+def trainer(toy, path, values=("1",) * 6, **settings):
+    def encode(text, *_):
+        return {"x": tf.RaggedTensor.from_tensor(tf.strings.to_number(text, tf.int32)[:, None])}
+
+    examples = Examples(encode, [Row((value, "")) for value in values], ("x", "x"))
+    return Trainer(toy, examples, TrainingSettings(batch_size=2, **settings), RunFolder(path))
+
+
+@pytest.mark.parametrize(
+    ("settings", "factors"),
+    [
+        ({"schedule": "step"}, [1, 1, 0.5, 0.5, 0.25, 0.25]),
+        ({"schedule": "cosine"}, [1, 0.9330127, 0.75, 0.5, 0.25, 0.0669873]),
+        ({"schedule": "linear", "warmup": 0.34}, [0.5, 1, 1, 0.75, 0.5, 0.25]),
+    ],
+)
+def test_schedules(settings, factors):
+    schedule = TrainingSettings(epochs=6, learning_rate=2, **settings)
+    assert [schedule.rate(step, 1) / 2 for step in range(6)] == pytest.approx(factors)
+
+
+def test_it_keeps_the_best_stops_early_and_ends_at_the_low_rate(tmp_path):
+    toy = Toy(scores=[1, 3, 2, 3, 2])
+    progress = trainer(toy, tmp_path, patience=2, final_epochs=1, learning_rate=0.1).train()
+    assert toy.saved == [3, 6] and progress.best_epoch == 2
+    assert [row["learning_rate"] for row in progress.history] == pytest.approx([0.1] * 4 + [1e-5])
+    # Under a constant gradient, each of Adam's steps is as long as the rate.
+    np.testing.assert_allclose(toy.model.get_weights()[0], -(1.2 + 3e-5), rtol=1e-4)
+
+
+def test_dev_is_checked_every_few_epochs_and_after_the_last(tmp_path):
+    history = trainer(Toy(), tmp_path, epochs=5, dev_every=2).train().history
+    assert [row["epoch"] for row in history if "dev_score" in row] == [2, 4, 5]
+
+
+@pytest.mark.parametrize("precision", ["float32", "mixed_float16"])
+def test_gradients_are_clipped_after_unscaling(tmp_path, precision):
+    with dtype_policy(precision):
+        run = trainer(Toy(slope=0.1), tmp_path, ("1", "1"), epochs=1, clip_norm=0.05)
+    assert isinstance(run.optimizer, keras.optimizers.LossScaleOptimizer) == (
+        precision != "float32"
+    )
+    assert run.train().history[0]["gradient_norm"] == pytest.approx(0.5, rel=1e-2)
+    [momentum] = [v for v in run.optimizer.variables if "momentum" in v.name]
+    np.testing.assert_allclose(momentum.numpy()[:, 0], [0.003, 0.004], rtol=1e-2)
+
+
+def test_a_run_stopped_within_an_epoch_resumes_to_the_same_weights(tmp_path):
+    def train(folder, **options):
+        toy = Toy(dropout=0.5, **options)
+        trainer(toy, tmp_path / folder, "123456", epochs=3, schedule="cosine").train()
+        return toy.model.get_weights()[0].tolist()
+
+    with pytest.raises(KeyboardInterrupt):
+        train("stopped", stop_at=4)
+    assert json.loads(np.load(tmp_path / "stopped/checkpoint.npz")["progress"].item())["step"] == 4
+    assert train("stopped") == train("whole")
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_saves_nothing(tmp_path):
+    toy = Toy(slope=math.inf)
+    with pytest.raises(InputError, match="not finite at step 1"):
+        trainer(toy, tmp_path).train()
+    assert not toy.saved and not (tmp_path / "checkpoint.npz").exists()
+
+
+def test_a_folder_is_never_taken_from_another_run_or_from_the_user(tmp_path):
+    run = RunFolder(tmp_path / "run")
+    with run.claimed({"seed": 1}):
+        run.save([], Progress())
+        with pytest.raises(InputError, match="Another process"), run.claimed({"seed": 1}):
+            pass
+    with pytest.raises(InputError, match="seed: 1, now 2"), run.claimed({"seed": 2}):
+        pass
+    with pytest.raises(InputError, match="holds no run"), RunFolder(tmp_path).claimed({}):
+        pass
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [([], "float32"), (["gpu"], "mixed_float16")])
+def test_precision_is_mixed_on_a_gpu_only(monkeypatch, gpus, expected):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: gpus)
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {})
+    assert choose_precision("auto")[1] == expected
+    assert choose_precision("mixed_bfloat16")[1] == "mixed_bfloat16"
