@@ -32,6 +32,8 @@ def run(
         workflow: `module:class` of the app's `Workflow`.
         check: Raises `flags.Error` for flags that do not go together.
     """
+    # Results are UTF-8, whatever the locale.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         options = parse(values, usage, sys.argv[1:])
         check(options)

@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 
 def canonical(name: str) -> str:
     """`Gold Label`, `gold_label` and `goldLabel` are one name."""
-    return re.sub(r"[\s_\-\ufeff]", "", name).casefold()
+    return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 @dataclasses.dataclass(frozen=True)

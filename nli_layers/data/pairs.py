@@ -51,7 +51,7 @@ def pair_row(record: Record, label_names: Sequence[str] = ()) -> Row:
 
 def label_key(label: str) -> str:
     """Case and inner spacing do not make a different label; a sign does."""
-    return label[:1].casefold() + canonical(label[1:])
+    return "-" * label.startswith("-") + canonical(label)
 
 
 def find_labels(rows: Sequence[Row]) -> list[str]:

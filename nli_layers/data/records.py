@@ -145,6 +145,8 @@ def _find_header(name: str, text: str, columns: Columns) -> tuple[int, str, list
             while not header[-1].strip():
                 header.pop()
             return number, delimiter, header
+    if re.search(r"^\s*(\{|\[\s*\{)\s*\"", text[:10_000], flags=re.MULTILINE):
+        raise InputError(f"{name}, line 1: remove the text that stands before the JSON.")
     number, _, header = max(
         candidates, key=lambda found: (len(columns.locate(found[2])), len(found[2]) > 1, -found[0])
     )

@@ -102,9 +102,7 @@ class RowReader:
             return
         first = f"{bad[0].place}: {bad[0].fault}"
         if not self.skip_bad_rows:
-            raise InputError(
-                f"{first}.\nBad rows in all: {len(bad):,}. --skip_bad_rows skips them."
-            )
+            raise InputError(f"{first}. --skip_bad_rows skips bad rows ({len(bad):,} here).")
         log.info("Bad rows skipped: %s. The first: %s.", f"{len(bad):,}", first)
 
 

@@ -10,6 +10,8 @@ from nli_layers.evaluation.table import Table
 
 # Weaker cells are left blank, which keeps a picture of a long chat small.
 FAINTEST = 0.02
+# A map of more columns than this shows only those near a notable weight.
+WIDEST, NOTABLE = 60, 0.15
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +30,17 @@ class HeatMap:
         """From a row of the `explain` signature, where tokens are padded with empty strings."""
         rows, columns = list(filter(None, rows)), list(filter(None, columns))
         return cls(title, rows, columns, np.array(weights)[: len(rows), : len(columns)])
+
+    def narrowed(self) -> Self:
+        """A wide map with one `…` column for each stretch that got little attention."""
+        if len(self.columns) <= WIDEST:
+            return self
+        attended = self.weights.max(axis=0, initial=0) >= NOTABLE
+        shown = np.convolve(attended, np.ones(5), mode="same") > 0  # Two neighbours on each side.
+        starts = np.flatnonzero(shown | np.append(True, shown[:-1]))
+        columns = [self.columns[x] if shown[x] else "…" for x in starts]
+        weights = np.add.reduceat(self.weights, starts, axis=1)
+        return dataclasses.replace(self, columns=columns, weights=weights)
 
     def cells(self) -> list[tuple[int, int, float]]:
         return [(y, x, self.weights[y, x]) for y, x in np.argwhere(self.weights >= FAINTEST)]

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -51,9 +52,10 @@ def test_output_never_overwrites_an_input(command, tmp_path):
 
 
 @pytest.mark.parametrize("app", ["snli", "autosum"])
-def test_help_comes_without_tensorflow(app):
+def test_help_comes_without_tensorflow_in_any_locale(app):
     arguments = [sys.executable, "-X", "importtime", ROOT / f"apps/{app}.py", "--help"]
-    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True, env=environment)
     assert "--train_data" in done.stdout
     assert "absl" in done.stderr and "tensorflow" not in done.stderr
 

@@ -39,6 +39,14 @@ def test_users_text_stays_text_in_a_page_that_needs_no_other_file(tmp_path):
     assert cells == [("18", "0.99")]
 
 
+def test_a_wide_map_keeps_the_columns_that_matter_and_all_the_weight():
+    weights = np.full((1, 100), 0.005)
+    weights[0, 50] = 0.505
+    narrow = HeatMap("", ["x"], list(map(str, range(100))), weights).narrowed()
+    assert narrow.columns == ["…", "48", "49", "50", "51", "52", "…"]
+    np.testing.assert_allclose(narrow.weights, [[0.24, 0.005, 0.005, 0.505, 0.005, 0.005, 0.235]])
+
+
 def test_explain_shows_which_word_each_word_was_compared_with(command):
     output = command("snli", "explain", "A man plays a guitar.", "A man plays a piano.").out
     [line] = [line.split() for line in output.splitlines() if line.split()[:1] == ["piano"]]

@@ -144,6 +144,7 @@ def test_a_bad_row_has_its_line_and_cause(read, content, line, fault):
     ("content", "cause"),
     [
         ("", "is empty"),
+        ("```json\n" + JSON_LINES, "text that stands before the JSON"),
         ("title\nfirst,hypothesis\na,b\n", "line 2: no premise column.*--premise_column"),
         ("premise,Premise,hypothesis\na,b,c\n", "two columns"),
         ('[\n{"premise": "a",', "line 2: not valid JSON"),

@@ -37,7 +37,7 @@ def test_rows_without_a_gold_label_are_dropped_and_counted(labelled, caplog):
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        (["Neutral", "CONTRADICTION", "entailment"], list(NLI_LABELS)),
+        (["ｎeutral", "CONTRADICTION", "entailment"], list(NLI_LABELS)),
         (
             ["not entailment", "not_entailment", "not_entailment", "Entailment"],
             ["entailment", "not_entailment"],
@@ -76,7 +76,7 @@ def test_a_frequent_minus_one_is_not_dropped_without_asking(labelled):
 def test_bad_rows_stop_training_or_are_skipped_and_keep_their_place_in_prediction(tmp_path):
     path = tmp_path / "rows.csv"
     path.write_text("premise,hypothesis,label\na,b,x\n,b,x\na,b,\na\nc,d,y\n")
-    with pytest.raises(InputError, match=r"line 3: the premise is empty.\n.*: 3\."):
+    with pytest.raises(InputError, match=r"line 3: the premise is empty\..*3 here"):
         PAIRS.labelled([path], "train")
     with pytest.raises(InputError, match="line 5"):
         PAIRS.unlabelled(path)
