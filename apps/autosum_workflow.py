@@ -1,6 +1,7 @@
 """What is particular to autosum.py's commands."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ from nli_layers.text.vocabulary import MARKERS, Vocabulary, count_tokens
 from nli_layers.training.settings import settings_from
 from nli_layers.training.transfer import transfer_weights
 
+log = logging.getLogger(__name__)
+
 # What a trained model stores and a flag may still change.
 ADJUSTABLE = {
     *(field.name for field in dataclasses.fields(Decoding)),
@@ -48,6 +51,14 @@ class AutosumWorkflow(Workflow[Summarizer]):
 
     def to_row(self, record: Record) -> Row:
         return chat_row(record)
+
+    def read_training(self, paths: Sequence[Path]) -> list[Row]:
+        rows = super().read_training(paths)
+        if not any(row.texts[0] for row in rows):
+            log.info(
+                "No row has a question. If a column holds one, name it with --question_column."
+            )
+        return rows
 
     def load(self, folder: str | Path) -> Summarizer:
         changes = {name: getattr(self.options, name) for name in ADJUSTABLE & self.options.given}

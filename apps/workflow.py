@@ -138,7 +138,8 @@ class Workflow(abc.ABC, Generic[TaskT]):
         identity = {
             key: value for key, value in vars(options).items() if key not in NOT_IN_IDENTITY
         }
-        with run.claimed(identity | {"train rows": _digest(train), "dev rows": _digest(dev)}):
+        identity |= {"train rows": _digest(train), "dev rows": _digest(dev)}
+        with run.claimed(identity | {"precision": choose_precision(options.precision)[1]}):
             progress = self._trainer(train, dev, run).train()
             log.info("The best model, from epoch %d, is in %s.", progress.best_epoch, run.model)
             task = self.load(run.model)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import re
 import zipfile
 import zlib
@@ -13,7 +14,7 @@ import charset_normalizer
 from nli_layers.errors import InputError
 
 MAX_UNPACKED_BYTES = 2**30
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 # Where an archive holds the same rows in several forms, the earliest of these is read.
 DATA_SUFFIXES = (".jsonl", ".json", ".parquet", ".csv", ".tsv", ".txt")
 SPLIT_WORDS = {"train": {"train"}, "dev": {"dev", "val", "valid", "validation"}, "test": {"test"}}
@@ -51,9 +52,11 @@ def decode(name: str, data: bytes, encoding: str | None = None) -> str:
             return data.decode(encoding).removeprefix("\ufeff")
         except (LookupError, UnicodeDecodeError) as error:
             raise InputError(f"{name}: cannot read it as {encoding}: {error}.") from error
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    # Valid UTF-8 is UTF-8, even where an emoji makes another reading look tidier.
+    match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)
     if match is None:
         raise InputError(
             f"{name}: not text in UTF-8, UTF-16, GB18030 or cp1252. It may be cut off in the "

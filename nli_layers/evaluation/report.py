@@ -31,7 +31,10 @@ def write_report(
         lstrip_blocks=True,
     )
     page = templates.get_template("report.html.jinja").render(
-        title=title, tables=tables, heat_maps=[heat_map.narrowed() for heat_map in heat_maps], curves=history and _curves(history)
+        title=title,
+        tables=tables,
+        heat_maps=[heat_map.narrowed() for heat_map in heat_maps],
+        curves=history and _curves(history),
     )
     with staged(path) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -88,6 +88,11 @@ def test_chinese_is_read_in_the_encodings_that_excel_saves(read, encoding):
     assert record.fields == {"premise": "一个男人在弹吉他。", "hypothesis": "有人在演奏音乐。"}
 
 
+@pytest.mark.parametrize("text", ["me two😜", "Gali?\xadlee", "°C ±½ ×÷", "\x1b[0m\x07é"])
+def test_utf8_is_never_taken_for_another_encoding(read, text):
+    assert read(f"premise,hypothesis\n{text},a")[0].fields["premise"] == text
+
+
 def test_a_named_encoding_is_used(read):
     [record] = read("premise,hypothesis\nДа,Нет\n".encode("cp1251"), encoding="cp1251")
     assert record.fields["premise"] == "Да"

@@ -16,7 +16,7 @@ from tensorflow.core.framework import tensor_pb2
 from nli_layers.serving import export as exporter
 from nli_layers.tasks import PairClassifier, Summarizer
 from tests.serving.exports import ask, assert_same, check_export, meta_graph, op_names
-from tests.shipped import PRESETS, sample_pairs
+from tests.shipped import PRESETS, READERS, sample_pairs
 
 
 @pytest.fixture(scope="module", params=[PairClassifier, Summarizer], ids=lambda kind: kind.name)
@@ -137,3 +137,10 @@ def test_a_version_takes_the_next_number_and_appears_only_whole(tmp_path, monkey
     with pytest.raises(OSError, match="No space"):
         export()
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_the_export_equals_predict_on_200_real_dev_rows(exported, shared):
+    task, export = exported
+    name = {"snli": "snli/dev.jsonl.gz", "autosum": "automaster/dev.csv"}[task.name]
+    pairs = [row.texts for row in READERS[task.name].unlabelled(shared / name)[:200]]
+    check_export(export, task, pairs, sizes=[64])
