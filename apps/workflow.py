@@ -14,7 +14,6 @@ from typing import Any, Generic
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from nli_apps.command_line import Options
 from nli_layers.atomic import write_json
@@ -31,6 +30,7 @@ from nli_layers.evaluation.report import History, write_report
 from nli_layers.evaluation.table import Table, print_table
 from nli_layers.tasks.objective import TaskT, predict_rows, sides
 from nli_layers.training.precision import choose_precision, dtype_policy
+from nli_layers.training.repeatable import repeatable_on_cpu
 from nli_layers.training.run_folder import RunFolder
 from nli_layers.training.settings import TrainingSettings, settings_from
 from nli_layers.training.trainer import Objective, Trainer
@@ -140,7 +140,8 @@ class Workflow(abc.ABC, Generic[TaskT]):
         }
         identity |= {"train rows": _digest(train), "dev rows": _digest(dev)}
         with run.claimed(identity | {"precision": choose_precision(options.precision)[1]}):
-            progress = self._trainer(train, dev, run).train()
+            with repeatable_on_cpu():
+                progress = self._trainer(train, dev, run).train()
             log.info("The best model, from epoch %d, is in %s.", progress.best_epoch, run.model)
             task = self.load(run.model)
             split = "test" if test else "dev"
@@ -253,8 +254,6 @@ class Workflow(abc.ABC, Generic[TaskT]):
         options = self.options
         keras.utils.set_random_seed(options.seed)
         device, precision = choose_precision(options.precision)
-        if device == "CPU":
-            tf.config.experimental.enable_op_determinism()
         if options.init_from:
             log.info("Starting from %s, whose architecture is kept.", options.init_from)
             task = self.grown_task(self.load(options.init_from), train)

@@ -96,3 +96,10 @@ def test_evaluate_puts_the_baselines_beside_the_preset(command):
     assert metrics["rows"] == 36 and metrics["competition_score"] > 40
     assert f"{metrics['baselines']['longest_turn']['competition_score']:.2f}" in output
     assert sum(path.stat().st_size for path in (PRESETS / "autosum").iterdir()) <= 8e6
+
+
+def test_the_preset_copies_specifications_whole_and_does_not_pad_a_short_answer():
+    answers = ["技师说：建议使用DOT7刹车油，去4S店更换。", "技师说：建议更换刹车片。"]
+    unseen, short = Summarizer.load().predict(["刹车油用什么", "刹车有异响"], answers)
+    assert "DOT7刹车油" in unseen["summary"] and "4S店" in unseen["summary"]
+    assert short["summary"].rstrip("。") == "建议更换刹车片"

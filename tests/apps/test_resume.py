@@ -11,9 +11,9 @@ from tests.manual import ROOT
 from tests.shipped import sample
 
 ARGUMENTS = [
-    *(sys.executable, ROOT / "apps/snli.py", f"--train_data={sample('snli', 'train')}"),
-    *("--units=4", "--embedding_width=6", "--head_units=8", "--architecture=attention"),
-    *("--epochs=12", "--patience=0", "--batch_size=2", "--seed=5", "--export_dir="),
+    *(sys.executable, ROOT / "apps/autosum.py", f"--train_data={sample('autosum', 'train')}"),
+    *("--units=6", "--embedding_width=6", "--attention_units=4", "--max_length=4", "--epochs=4"),
+    *("--patience=0", "--batch_size=4", "--final_teacher_forcing=0.5", "--seed=5", "--export_dir="),
 ]
 
 

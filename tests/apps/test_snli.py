@@ -76,6 +76,19 @@ def test_an_english_vocabulary_refuses_chinese(command):
     assert "unknown to the pretrained" in command("snli", *arguments, status=1).err
 
 
+def test_a_seed_repeats_a_run_to_the_last_bit(command):
+    def weights(folder, seed):
+        arguments = [f"--train_data={sample('snli', 'train')}", f"--run_dir={folder}", *TINY]
+        command(
+            "snli", *arguments, f"--seed={seed}", "--epochs=1", "--batch_size=8", "--export_dir="
+        )
+        return b"".join(
+            x.tobytes() for x in PairClassifier.load(f"{folder}/model").model.get_weights()
+        )
+
+    assert weights("a", 1) == weights("b", 1) != weights("c", 2)
+
+
 def test_the_preset_gets_most_of_the_samples_right(command):
     command("snli", "evaluate", f"--test_data={sample('snli', 'train')}", "--output=figures.json")
     metrics = json.loads(Path("figures.json").read_text())
