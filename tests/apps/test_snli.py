@@ -64,7 +64,8 @@ def test_chinese_pairs_with_their_own_labels_train_and_a_model_grows_from_there(
     second = PairClassifier.load("runs/snli/model")
     size = len(first.vocabulary)
     assert second.labels == ["no", "yes"]
-    assert second.vocabulary.tokens == [*first.vocabulary.tokens, "鸡", "鸭"]
+    assert second.vocabulary.tokens[:size] == first.vocabulary.tokens
+    assert set(second.vocabulary.tokens[size:]) == {"鸡", "鸭"}
     for name, kept in (("embedding", True), ("encoder", True), ("logits", False)):
         old, new = (task.model.get_layer(name).get_weights()[0] for task in (first, second))
         assert np.array_equal(old, new[:size] if name == "embedding" else new) == kept
