@@ -41,19 +41,9 @@ MAX_EXPLAINED_ROWS = 50
 REPORTED_MISTAKES, REPORTED_HEAT_MAPS = 20, 4
 # Flags that change nothing about what a run learns, or whose effect is in the rows' digest.
 NOT_IN_IDENTITY = {
-    *(
-        "command",
-        "texts",
-        "given",
-        "help",
-        "model",
-        "input",
-        "output",
-        "report",
-        "run_dir",
-        "export_dir",
-    ),
-    *("train_data", "dev_data", "test_data", "encoding", "skip_bad_rows", "download_url"),
+    *("command", "texts", "given", "help", "model", "input", "output", "report", "export_dir"),
+    *("run_dir", "train_data", "dev_data", "test_data", "encoding", "skip_bad_rows"),
+    "download_url",
 }
 
 

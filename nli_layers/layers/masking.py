@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from keras import ops
-from keras.src.backend import get_keras_mask, set_keras_mask
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[int | None, ...]
