@@ -5,6 +5,7 @@ import difflib
 import importlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -46,6 +47,8 @@ def run(
 
     module, name = workflow.split(":")
     with _quiet_start():
+        from tensorflow import errors
+
         from nli_layers.errors import InputError
         from nli_layers.terminal import printable
 
@@ -60,6 +63,13 @@ def run(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         _fail(printable(f"{error.filename}: {error.strerror}." if error.filename else str(error)))
+    except (
+        errors.ResourceExhaustedError,
+        errors.OutOfRangeError,
+        errors.PermissionDeniedError,
+    ) as error:
+        # TensorFlow's words for a full disk or memory, a size limit and a read-only folder.
+        _fail(printable(re.sub(r"\{\{.*?\}\} ", "", error.message).splitlines()[0]))
     except KeyboardInterrupt:
         _fail("Interrupted.", status=130)
 

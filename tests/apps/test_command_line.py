@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import tensorflow as tf
 
 from nli_apps import autosum, command_line, snli
 from tests.manual import ROOT
@@ -43,6 +44,16 @@ def test_every_flagfile_is_accepted(flagfile):
 def test_a_mistake_gets_a_line_or_two(command, arguments, status, message):
     output, errors = command(*arguments, status=status)
     assert not output and message in errors and len(errors.splitlines()) <= 2
+
+
+def test_a_full_disk_gets_one_line_and_leaves_no_export(command, monkeypatch, tmp_path):
+    def save(*arguments, **options):
+        raise tf.errors.ResourceExhaustedError(None, None, "{{node}} x; No space left on device")
+
+    monkeypatch.setattr(tf.saved_model, "save", save)
+    stored = ROOT / "tests/serving/stored/snli_format_1"
+    errors = command("snli", "export", f"--model={stored}", "--export_dir=out", status=1).err
+    assert errors == "x; No space left on device\n" and not list((tmp_path / "out").iterdir())
 
 
 def test_output_never_overwrites_an_input(command, tmp_path):
