@@ -50,7 +50,7 @@ def test_a_full_disk_gets_one_line_and_leaves_no_export(command, monkeypatch, tm
     def save(*arguments, **options):
         raise tf.errors.ResourceExhaustedError(None, None, "{{node}} x; No space left on device")
 
-    monkeypatch.setattr(tf.saved_model, "save", save)
+    monkeypatch.setattr("nli_layers.serving.export.write_warmup_requests", save)
     stored = ROOT / "tests/serving/stored/snli_format_1"
     errors = command("snli", "export", f"--model={stored}", "--export_dir=out", status=1).err
     assert errors == "x; No space left on device\n" and not list((tmp_path / "out").iterdir())
