@@ -13,7 +13,7 @@ from nli_layers import (
     TransformerDecoder,
     TransformerEncoder,
 )
-from nli_layers.text.chats import ROLE_COUNT
+from nli_layers.text.roles import ROLE_COUNT
 
 
 @dataclasses.dataclass(frozen=True)

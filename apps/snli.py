@@ -35,6 +35,14 @@ def define_flags() -> flags.FlagValues:
         "attention is ESIM without its second BiLSTM; the last two compare no words.",
     )
     model.text(
+        "encoder",
+        "bilstm",
+        "bilstm; transformer; or a BERT-style encoder's keras-hub preset, hf:// name or folder. "
+        "That one reads both sentences at once, and brings its own embeddings.",
+    )
+    model.count("encoder_layers", 0, "0 for a Transformer's 2, or all that are pretrained.", 0)
+    model.count("encoder_heads", 4, "The heads of --encoder=transformer.")
+    model.text(
         "embeddings",
         "random",
         "random; a GloVe or fastText text file; or a BERT-style encoder's keras-hub preset, "
@@ -44,7 +52,7 @@ def define_flags() -> flags.FlagValues:
     model.switch("freeze_embeddings", False, "Leave the embeddings as they start.")
     model.count("embedding_projection", 0, "Project embeddings to this width; 0 not to.", least=0)
     model.switch("lexical_match", True, "Feed in the cosines of the two sentences' embeddings.")
-    model.count("units", 128, "The LSTMs' width, each way.")
+    model.count("units", 128, "The LSTMs' width each way, and half a Transformer's.")
     model.text("attention_scale", "1", "A number, inverse_sqrt or learned.")
     model.count("attention_heads", 1, "Slices of the width that are aligned separately.")
     model.texts("enhance_terms", ENHANCE_TERMS, "What is joined after the alignment.")
@@ -57,8 +65,12 @@ def define_flags() -> flags.FlagValues:
 def check(options: command_line.Options) -> None:
     if options.download_url and not options.download_sha256:
         raise flags.Error("--download_url needs --download_sha256.")
-    if 2 * options.units % options.attention_heads:
-        raise flags.Error(f"--attention_heads must divide twice --units, {2 * options.units}.")
+    divisors = {"bilstm": ["attention_heads"], "transformer": ["attention_heads", "encoder_heads"]}
+    for name in divisors.get(options.encoder, []):
+        if 2 * options.units % getattr(options, name):
+            raise flags.Error(f"--{name} must divide twice --units, {2 * options.units}.")
+    if options.architecture == "last_state" and options.encoder != "bilstm":
+        raise flags.Error("--architecture=last_state needs --encoder=bilstm.")
     if not options.enhance_terms or not set(options.enhance_terms) <= set(ENHANCE_TERMS):
         raise flags.Error(f"--enhance_terms takes some of {','.join(ENHANCE_TERMS)}.")
     if not re.fullmatch(r"inverse_sqrt|learned|\d*\.?\d+", options.attention_scale):

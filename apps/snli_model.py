@@ -8,7 +8,9 @@ import keras
 import numpy as np
 from keras import layers
 
-from nli_layers import ESIMEnhance, LexicalMatch, MaskedBiAttention, MaskedPooling
+from nli_layers import (CrossEncoder, ESIMEnhance, LexicalMatch, MaskedBiAttention, MaskedPooling, TransformerEncoder,)
+
+TRANSFORMER_LAYERS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +30,12 @@ class Architecture:
     dropout: float
     head_dropout: float
     # A frozen word-piece table is held as 8-bit integers, in training as on disk.
-    int8_embeddings: bool
+    int8_embeddings: bool = False
+    encoder: str = "bilstm"
+    encoder_layers: int = 0
+    encoder_heads: int = 4
+    # A pretrained encoder's Keras config.
+    backbone: dict[str, Any] | None = None
 
 
 def build_model(
@@ -44,17 +51,13 @@ def build_model(
     inputs = {
         name: keras.Input((None,), dtype="int32", name=name) for name in ("premise", "hypothesis")
     }
-    embedding = _embedding(design, vocabulary_size, vectors or {})
-    pair = [embedding(ids) for ids in inputs.values()]
-    bias = None
-    if design.lexical_match:
-        *pair, bias = LexicalMatch(name="lexical_match")(*pair)
-    if design.embedding_projection:
-        pair = _both(layers.Dense(design.embedding_projection, name="embedding_projection"), pair)
-        pair = _both(layers.Dropout(design.dropout), pair)
-
-    encoder = _bilstm(design.units, "encoder", sequences=design.architecture != "last_state")
-    pair = _both(layers.Dropout(design.dropout), _both(encoder, pair))
+    if design.backbone:
+        backbone = keras.saving.deserialize_keras_object(design.backbone)
+        backbone.token_embedding.trainable = not design.freeze_embeddings
+        pair, bias = list(CrossEncoder(backbone, name="encoder")(*inputs.values())), None
+    else:
+        embedding = _embedding(design, vocabulary_size, vectors or {})
+        pair, bias = _encode(design, _both(embedding, list(inputs.values())))
     if design.architecture == "mean_pooling":
         pair = _both(MaskedPooling(["mean"], name="pooling"), pair)
     elif design.architecture != "last_state":
@@ -86,6 +89,23 @@ def _embedding(
     if design.int8_embeddings:
         embedding.quantize("int8")
     return embedding
+
+
+def _encode(design: Architecture, pair: list[Any]) -> tuple[list[Any], Any]:
+    """Each embedded sentence, read on its own; and any bias for their alignment."""
+    bias = None
+    if design.lexical_match:
+        *pair, bias = LexicalMatch(name="lexical_match")(*pair)
+    if design.embedding_projection:
+        pair = _both(layers.Dense(design.embedding_projection, name="embedding_projection"), pair)
+        pair = _both(layers.Dropout(design.dropout), pair)
+    if design.encoder == "transformer":
+        pair = _both(layers.Dense(2 * design.units, name="encoder_input"), pair)
+        blocks = design.encoder_layers or TRANSFORMER_LAYERS
+        encoder = TransformerEncoder(blocks, design.encoder_heads, design.dropout, name="encoder")
+    else:
+        encoder = _bilstm(design.units, "encoder", sequences=design.architecture != "last_state")
+    return _both(layers.Dropout(design.dropout), _both(encoder, pair)), bias
 
 
 def _compare(design: Architecture, pair: list[Any], bias: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from nli_layers.layers.bahdanau_attention import BahdanauAttention, coverage_loss
 from nli_layers.layers.beam_search_decoder import BeamSearchDecoder, Hypotheses
+from nli_layers.layers.cross_encoder import CrossEncoder
 from nli_layers.layers.decoder import Encoded
 from nli_layers.layers.esim_enhance import ESIMEnhance
 from nli_layers.layers.lexical_match import LexicalMatch
@@ -15,6 +16,7 @@ from nli_layers.layers.transformer_encoder import TransformerEncoder
 __all__ = [
     "BahdanauAttention",
     "BeamSearchDecoder",
+    "CrossEncoder",
     "ESIMEnhance",
     "Encoded",
     "Hypotheses",

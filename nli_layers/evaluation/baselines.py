@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from nli_layers.data.batches import chunks
-from nli_layers.text.chats import ANSWERER, OWNER, marked_turns
+from nli_layers.text.chats import marked_turns
+from nli_layers.text.roles import ANSWERER, OWNER
 
 LONGEST_TURN_CHARACTERS = 80
 

@@ -7,14 +7,12 @@ import tensorflow as tf
 
 from nli_layers.text.characters import bounded_utf8, cut
 from nli_layers.text.prose import collapse_spaces, split_prose
+from nli_layers.text.roles import ANSWERER, ASKER, OWNER
 from nli_layers.text.vocabulary import BEGIN, END
 
 # What is read of each text, before placeholders are dropped and the model's own cuts apply.
 MAX_CHARACTERS = 20_000
 PLACEHOLDERS = r"\[(?:语音|图片|视频|表情)\]|<file_[a-z]+>"
-# Control characters that open a turn. None survives in a user's text. A role's id is its code.
-ASKER, ANSWERER, OWNER = "\x01", "\x02", "\x03"
-ROLE_COUNT = 4
 _MARK = f"[{ASKER}{ANSWERER}{OWNER}]"
 
 

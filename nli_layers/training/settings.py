@@ -11,7 +11,7 @@ SettingsT = TypeVar("SettingsT")
 def settings_from(values: Mapping[str, Any], kind: type[SettingsT], **fixed: Any) -> SettingsT:
     """A dataclass whose fields, apart from those in `fixed`, are the `values` of the same names."""
     names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: values[name] for name in names - set(fixed)}, **fixed)
+    return kind(**{name: values[name] for name in names & set(values)} | fixed)
 
 
 @dataclasses.dataclass(frozen=True)

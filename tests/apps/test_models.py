@@ -16,7 +16,7 @@ def options(app, *arguments):
 
 def pair_model(*arguments):
     given = options(snli, "--flagfile=builtin:flags/snli_reference.cfg", *arguments)
-    design = settings_from(vars(given), snli_model.Architecture, int8_embeddings=False)
+    design = settings_from(vars(given), snli_model.Architecture)
     return snli_model.build_model(design, vocabulary_size=10, label_count=3)
 
 
@@ -39,6 +39,7 @@ def bilstm(inputs):
         ("--enhance_terms=x,aligned", 2048, 0),
         ("--architecture=last_state", 512, 0),
         ("--architecture=mean_pooling", 512, 0),
+        ("--encoder=transformer", 4096, 301 * 256 + 2 * (12 * 256 + 13) * 256 + 512 - bilstm(300)),
         ("--architecture=esim", 1024, 1025 * 128 + bilstm(128)),
     ],
 )

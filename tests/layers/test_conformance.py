@@ -57,6 +57,12 @@ def attending(layer, ids, a, b):
     return layer(pooled(b), a, coverage=cue, previous_weights=cue, written=cue)
 
 
+def tiny_backbone():
+    ids = {name: keras.Input((None,), dtype="int32", name=name) for name in ("token_ids", "segment_ids")}
+    x = layers.Add()([layers.Embedding(VOCAB, WIDTH)(each) for each in ids.values()])
+    return keras.Model(ids, {"sequence_output": x})
+
+
 # For each class: a layer with no setting at its default, and its use on ids and their embeddings.
 CASES = {
     nl.MaskedBiAttention: (
@@ -73,6 +79,10 @@ CASES = {
     ),
     nl.LexicalMatch: (lambda: nl.LexicalMatch(2.0), lambda layer, ids, a, b: layer(a, b)),
     nl.BahdanauAttention: (lambda: nl.BahdanauAttention(7, True, True, dropout=0.1), attending),
+    nl.CrossEncoder: (
+        lambda: nl.CrossEncoder(tiny_backbone()),
+        lambda layer, ids, a, b: nl.MaskedBiAttention()(layer(*ids)[1], a),
+    ),
     nl.PointerGenerator: (nl.PointerGenerator, pointing),
     nl.TransformerEncoder: (
         lambda: nl.TransformerEncoder(1, num_heads=2, dropout=0.1),

@@ -1,0 +1,1 @@
+"""Speed measurements. Run each from the root of a clone, as `python -m benchmarks.NAME`."""
