@@ -27,6 +27,7 @@ def define_flags() -> flags.FlagValues:
     text.count("answer_characters", 400, "Where the answer is cut.")
     text.switch("drop_placeholders", True, "Drop [语音], [图片] and their kin before cutting.")
     text.switch("speaker_roles", True, "Turn the speaker tags into an embedding.")
+    text.switch("drop_pleasantries", False, "Learn no Chinese greetings, farewells or adverts.")
     text.count("max_summary_tokens", 64, "Where summaries are cut in training.")
     text.switch("shared_vocabulary", True, "One vocabulary for both sides, not one each.")
 
@@ -35,6 +36,12 @@ def define_flags() -> flags.FlagValues:
     model.switch("attention", True, "Without it, a recurrent model is plain seq2seq.")
     model.switch("pointer", True, "Let the decoder copy source tokens.")
     model.switch("tie_weights", True, "Use the embedding as the output layer.")
+    model.text(
+        "embeddings",
+        "random",
+        "random; or a BERT-style encoder's keras-hub preset, hf:// name or folder, to start from "
+        "its table.",
+    )
     model.count("embedding_width", 96, "The embeddings' width, and so a Transformer's.")
     model.number("dropout", 0.3, "Dropout on embeddings and states.", most=0.99)
 
@@ -64,17 +71,27 @@ def define_flags() -> flags.FlagValues:
     )
 
     decoding = Section(values, "Decoding")
-    decoding.count("beam_width", 3, "1 is greedy search.")
-    decoding.count("max_length", 64, "The most tokens in a summary.")
-    decoding.count("min_length", 1, "The fewest tokens in a summary.", least=0)
-    decoding.number("length_penalty", 0.7, "The exponent of the length that divides the score.")
-    decoding.choice("length_form", ["power", "gnmt"], "length^α, or ((5 + length) / 6)^α.")
-    decoding.number("coverage_penalty", 0.0, "The weight of GNMT's coverage term.")
-    decoding.count("no_repeat_ngram", 4, "No run of this many tokens twice; 0 for no limit.", 0)
+    decoding.choice("decoding", ["beam", "consensus"], "consensus reranks; beam is faster.")
+    decoding.count("max_length", 64, "The most tokens in a sample, or in a beam's summary.")
+
+    consensus = Section(values, "Consensus")
+    consensus.count("samples", 32, "How many summaries the model draws, to judge candidates by.")
+    consensus.texts("candidates", ["extracts"], "extracts of the answer, samples, or both.")
+    consensus.number("consensus_beta", 1.2, "ROUGE-L's β in judging; more gives longer summaries.")
+
+    beam = Section(values, "Beam search")
+    beam.count("beam_width", 3, "1 is greedy search.")
+    beam.count("min_length", 1, "The fewest tokens in a summary.", least=0)
+    beam.number("length_penalty", 0.7, "The exponent of the length that divides the score.")
+    beam.choice("length_form", ["power", "gnmt"], "length^α, or ((5 + length) / 6)^α.")
+    beam.number("coverage_penalty", 0.0, "The weight of GNMT's coverage term.")
+    beam.count("no_repeat_ngram", 4, "No run of this many tokens twice; 0 for no limit.", 0)
     return values
 
 
 def check(options: command_line.Options) -> None:
+    if not options.candidates or not set(options.candidates) <= {"extracts", "samples"}:
+        raise flags.Error("--candidates takes extracts, samples or extracts,samples.")
     if options.command != "train" or options.init_from:
         return
     if options.architecture == "transformer":

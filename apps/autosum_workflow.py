@@ -14,6 +14,7 @@ from nli_apps.autosum_model import Architecture, build_model
 from nli_apps.workflow import Workflow
 from nli_layers.data.batches import Examples, columns
 from nli_layers.data.chats import CHAT_COLUMNS, chat_row
+from nli_layers.data.pretrained import Pretrained
 from nli_layers.data.records import Record
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
@@ -27,9 +28,10 @@ from nli_layers.evaluation.summaries import (
     summary_table,
 )
 from nli_layers.evaluation.table import Table
-from nli_layers.tasks.summarizer import Decoding, Summarizer
+from nli_layers.tasks.summarizer import Decoding, Reranking, Summarizer
 from nli_layers.tasks.summary_objective import SummaryObjective, SummaryTraining, summary_examples
 from nli_layers.text.chats import ChatFormat, Source, read_chat
+from nli_layers.text.pleasantries import without_pleasantries
 from nli_layers.text.prose import collapse_spaces, split_prose
 from nli_layers.text.vocabulary import MARKERS, Vocabulary, count_tokens
 from nli_layers.training.settings import settings_from
@@ -37,10 +39,13 @@ from nli_layers.training.transfer import transfer_weights
 
 log = logging.getLogger(__name__)
 
+BEAM_FLAGS = {field.name for field in dataclasses.fields(Decoding)} - {"max_length"}
+CONSENSUS_FLAGS = {field.name for field in dataclasses.fields(Reranking)} - {"decoding"}
 # What a trained model stores and a flag may still change.
 ADJUSTABLE = {
-    *(field.name for field in dataclasses.fields(Decoding)),
-    *("question_characters", "answer_characters", "drop_placeholders"),
+    *BEAM_FLAGS,
+    *CONSENSUS_FLAGS,
+    *("decoding", "max_length", "question_characters", "answer_characters", "drop_placeholders"),
 }
 
 
@@ -52,26 +57,54 @@ class AutosumWorkflow(Workflow[Summarizer]):
     def to_row(self, record: Record) -> Row:
         return chat_row(record)
 
-    def read_training(self, paths: Sequence[Path]) -> list[Row]:
-        rows = super().read_training(paths)
+    def to_learn(self, rows: list[Row]) -> list[Row]:
         if not any(row.texts[0] for row in rows):
             log.info(
                 "No row has a question. If a column holds one, name it with --question_column."
             )
-        return rows
+        if not self.options.drop_pleasantries:
+            return rows
+        plain = (
+            text for *_, chunk in columns(rows) for text in without_pleasantries(chunk).numpy()
+        )
+        kept = [
+            dataclasses.replace(row, target=text.decode())
+            for row, text in zip(rows, plain, strict=True)
+            if text
+        ]
+        if not kept:
+            raise InputError("The summaries are all pleasantries. Give --nodrop_pleasantries.")
+        log.info("%d summaries hold only pleasantries, and are left out.", len(rows) - len(kept))
+        return kept
 
     def load(self, folder: str | Path) -> Summarizer:
         changes = {name: getattr(self.options, name) for name in ADJUSTABLE & self.options.given}
+        # A flag of one way of decoding would do nothing under the other, so it chooses its own.
+        for way, own in (("consensus", CONSENSUS_FLAGS), ("beam", BEAM_FLAGS)):
+            if own & self.options.given:
+                changes.setdefault("decoding", way)
         return _checked(super().load(folder).changed(**changes))
 
     def new_task(self, rows: Sequence[Row]) -> Summarizer:
-        kinds: dict[str, Any] = {"model": Architecture, "text": ChatFormat, "decoding": Decoding}
+        kinds: dict[str, Any] = {
+            "model": Architecture,
+            "text": ChatFormat,
+            "decoding": Decoding,
+            "reranking": Reranking,
+        }
         settings = {
             group: dataclasses.asdict(settings_from(vars(self.options), kind))
             for group, kind in kinds.items()
         }
         names = ["vocabulary"] + ["source_vocabulary"] * (not self.options.shared_vocabulary)
-        return self._task_for(rows, {name: Vocabulary(MARKERS) for name in names}, settings)
+        task = self._task_for(rows, {name: Vocabulary(MARKERS) for name in names}, settings)
+        if self.options.embeddings != "random":
+            hint = "--embeddings also takes a folder with a copy of it, or `random`."
+            pretrained = Pretrained.load(self.options.embeddings, hint)
+            for name, vocabulary in task.vocabularies.items():
+                layer = task.model.get_layer(name.replace("vocabulary", "embedding"))
+                layer.set_weights([pretrained.fitted_to(vocabulary.tokens, *layer.get_weights())])
+        return task
 
     def grown_task(self, start: Summarizer, rows: Sequence[Row]) -> Summarizer:
         task = self._task_for(rows, start.vocabularies, start.settings)

@@ -18,6 +18,8 @@ APPS = Path(__file__).parent
 # A path that starts with this is one of the files that ship with the apps.
 BUILTIN = "builtin:"
 COMMANDS = ("train", "evaluate", "predict", "explain", "inspect", "export")
+# An app has each of these commands if it has the flag.
+OWN_COMMANDS = {"audit": "folds", "augment": "edited_pairs"}
 
 Options = SimpleNamespace
 
@@ -75,7 +77,7 @@ def run(
 
 
 def parse(values: flags.FlagValues, usage: str, arguments: list[str]) -> Options:
-    """The flags' values by name, with `command`, `texts`, and the names of those `given`."""
+    """The flags' values by name, with `command`, `texts`, `defaults` and the names `given`."""
     arguments = [
         argument.replace(f"--flagfile={BUILTIN}", f"--flagfile={APPS}/") for argument in arguments
     ]
@@ -88,10 +90,12 @@ def parse(values: flags.FlagValues, usage: str, arguments: list[str]) -> Options
         command=command,
         texts=texts,
         given={name for name in values if values[name].present},
+        defaults={name: values[name].default for name in values},
         **{name: _resolved(value) for name, value in values.flag_values_dict().items()},
     )
-    if command not in COMMANDS:
-        raise flags.Error(f"Unknown command {command!r}. The commands: {', '.join(COMMANDS)}.")
+    commands = [*COMMANDS, *(name for name, flag in OWN_COMMANDS.items() if flag in values)]
+    if command not in commands:
+        raise flags.Error(f"Unknown command {command!r}. The commands: {', '.join(commands)}.")
     takes_texts = command in ("predict", "explain")
     if takes_texts and len(texts) != (0 if options.input else 2):
         raise flags.Error(f"{command} takes two texts, each in quotes, or else --input=FILE.")
@@ -114,6 +118,11 @@ def parse(values: flags.FlagValues, usage: str, arguments: list[str]) -> Options
         )
     if command == "train" and not (options.train_data or getattr(options, "download_url", None)):
         raise flags.Error("train needs --train_data=FILE. See --help.")
+    for name in ("train_weights", "teacher_data"):
+        if len(getattr(options, name, [])) not in (0, len(options.train_data)):
+            raise flags.Error(f"--{name} needs one entry for each file of --train_data.")
+    if not all(re.fullmatch(r"\d*\.?\d+", w) and float(w) for w in options.train_weights):
+        raise flags.Error("--train_weights takes numbers above zero.")
     return options
 
 

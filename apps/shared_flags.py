@@ -45,6 +45,9 @@ def shared_flags(app: str, columns: Iterable[str]) -> flags.FlagValues:
     files = Section(values, "Files")
     files.switch("help", False, "Show this text.")
     files.texts("train_data", [], "Files to train on.")
+    files.texts(
+        "train_weights", [], "For each file, how often an epoch shows its rows. Default: 1."
+    )
     files.text(
         "dev_data", None, "Rows that choose the best model. Default: held-out training rows."
     )

@@ -6,6 +6,8 @@ snli.py predict PREMISE HYPOTHESIS [--model=FOLDER]
 snli.py predict --input=FILE [--model=FOLDER] [--output=FILE]
 snli.py explain PREMISE HYPOTHESIS [--model=FOLDER] [--output=FILE.html]
 snli.py inspect --input=FILE
+snli.py audit --input=FILE [--flagfile=...] [--output=FILE] [--cleaned=FILE.jsonl]
+snli.py augment --input=FILE --output=FILE.jsonl
 snli.py export [--model=FOLDER] [--export_dir=FOLDER]
 """
 
@@ -59,10 +61,37 @@ def define_flags() -> flags.FlagValues:
     model.count("head_units", 256, "The width of the classifier's hidden layer.")
     model.number("dropout", 0.15, "Dropout in the encoder.", most=0.99)
     model.number("head_dropout", 0.15, "Dropout in the classifier.", most=0.99)
+
+    teaching = Section(values, "Distillation")
+    teaching.texts(
+        "teacher_data",
+        [],
+        "For each file of --train_data, a teacher's `predict` output, or nothing.",
+    )
+    teaching.number("teacher_weight", 0.8, "The teacher's share, beside a gold label.", most=1)
+
+    augment = Section(values, "augment: how many new pairs, for each row of --input")
+    augment.number("edited_pairs", 2, "The row with a word replaced.")
+    augment.number("other_pairs", 2, "Its premise with another row's hypothesis.")
+    augment.number("swapped_pairs", 0.5, "Its hypothesis as the premise.")
+    augment.number("one_word_pairs", 0.5, "Its premise, and a copy that differs in one word.")
+
+    audit = Section(values, "audit")
+    audit.count("folds", 3, "The parts of the cross-validation.", least=2)
+    audit.number("suspect_below", 0.1, "A label less likely than this is suspect.", most=1)
+    audit.text("cleaned", None, "JSON Lines without the suspects. Default: in --run_dir.")
     return values
 
 
 def check(options: command_line.Options) -> None:
+    sources = [*options.train_data, *filter(None, [options.input])]
+    if options.command in ("audit", "augment") and len(sources) != 1:
+        raise flags.Error(f"{options.command} reads one file: give --input=FILE.")
+    if options.command == "audit" and options.teacher_data:
+        raise flags.Error("audit judges gold labels, and takes no --teacher_data.")
+    to_train_on = options.output if options.command == "augment" else options.cleaned
+    if (to_train_on or "").lower().endswith((".csv", ".tsv")):
+        raise flags.Error(f"{to_train_on} would hold JSON Lines. Name it FILE.jsonl.")
     if options.download_url and not options.download_sha256:
         raise flags.Error("--download_url needs --download_sha256.")
     divisors = {"bilstm": ["attention_heads"], "transformer": ["attention_heads", "encoder_heads"]}

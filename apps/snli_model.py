@@ -8,7 +8,14 @@ import keras
 import numpy as np
 from keras import layers
 
-from nli_layers import (CrossEncoder, ESIMEnhance, LexicalMatch, MaskedBiAttention, MaskedPooling, TransformerEncoder,)
+from nli_layers import (
+    CrossEncoder,
+    ESIMEnhance,
+    LexicalMatch,
+    MaskedBiAttention,
+    MaskedPooling,
+    TransformerEncoder,
+)
 
 TRANSFORMER_LAYERS = 2
 

@@ -1,24 +1,26 @@
 """What is particular to snli.py's commands."""
 
 import collections
-import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from nli_apps.snli_audit import as_record, cross_validated
 from nli_apps.snli_model import Architecture, build_model
+from nli_apps.snli_start import grown_classifier, new_classifier
 from nli_apps.workflow import Workflow
+from nli_layers.data.augmentation import KINDS, PairMaker
 from nli_layers.data.batches import Examples, chunks
 from nli_layers.data.download import fetch
-from nli_layers.data.embeddings import read_word_pieces, read_word_vectors
-from nli_layers.data.pairs import PAIR_COLUMNS, find_labels, label_check, label_key, pair_row
+from nli_layers.data.pairs import PAIR_COLUMNS, label_check, label_key, pair_row
 from nli_layers.data.records import Record
-from nli_layers.data.results import Result
+from nli_layers.data.results import Result, write_json_lines
 from nli_layers.data.rows import Row
+from nli_layers.data.training_pairs import read_training_pairs
 from nli_layers.errors import InputError
 from nli_layers.evaluation.classification import classification_metrics, classification_table
 from nli_layers.evaluation.heat_map import HeatMap
@@ -27,10 +29,7 @@ from nli_layers.evaluation.table import Table
 from nli_layers.tasks import PairClassifier
 from nli_layers.tasks.objective import sides
 from nli_layers.tasks.pair_objective import PairObjective, pair_examples
-from nli_layers.text.sentences import split_words
-from nli_layers.text.vocabulary import MARKERS, Vocabulary, count_tokens
-from nli_layers.training.settings import settings_from
-from nli_layers.training.transfer import transfer_weights
+from nli_layers.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -52,59 +51,65 @@ class SnliWorkflow(Workflow[PairClassifier]):
         options = self.options
         return super().training_paths() or [fetch(options.download_url, options.download_sha256)]
 
-    def read_training(self, paths: Sequence[Path]) -> list[Row]:
-        rows = super().read_training(paths)
-        self.labels = self.options.label_names or find_labels(rows)
-        rows = self.reader.checked(rows, label_check(self.labels))
-        counts = collections.Counter(row.target for row in rows)
-        log.info("Labels: %s", ", ".join(f"{label} {counts[label]:,}" for label in self.labels))
-        return rows
+    def read_training(self, paths: Sequence[Path]) -> list[list[Row]]:
+        options = self.options
+        files, self.labels = read_training_pairs(
+            self.reader, paths, options.teacher_data, options.label_names
+        )
+        return files
+
+    def audit(self) -> None:
+        options = self.options
+        source = Path(options.input or options.train_data[0])
+        folder = Path(options.run_dir if "run_dir" in options.given else "runs/snli_audit")
+        cleaned = Path(options.cleaned or folder / "cleaned.jsonl")
+        if cleaned.exists() and cleaned.samefile(source):
+            raise InputError(f"{cleaned} is an input, and would be overwritten. Give --cleaned.")
+        [rows] = self.read_training([source])
+
+        def train(own: list[Row], dev: list[Row], path: Path) -> PairClassifier:
+            run = RunFolder(path)
+            with self.trained(own, dev, run):
+                return self.load(run.model)
+
+        judged = cross_validated(rows, train, folder, options.folds, options.seed)
+        for result in judged:
+            disbelieved = result["label_probability"] < options.suspect_below
+            result["suspect"] = disbelieved and result["predicted"] != result["label"]
+        kept = [as_record(row) for row, x in zip(rows, judged, strict=True) if not x["suspect"]]
+        write_json_lines(cleaned, kept)
+        self.write(sorted(judged, key=lambda result: result["label_probability"]))
+        log.info(
+            "%d of %d rows are suspect. The rest are in %s.",
+            len(rows) - len(kept),
+            len(rows),
+            cleaned,
+        )
+
+    def augment(self) -> None:
+        options = self.options
+        found = self.reader.everything(Path(options.input or options.train_data[0]), "train")
+        pairs = [row.texts for row in self.reader.checked(found, lambda row: row)]
+        task = self.load(options.model)
+        maker = PairMaker(pairs, task.vocabulary.tokens, task.embeddings())
+
+        def new_rows() -> Iterator[Result]:
+            for kind in KINDS:
+                wanted = int(getattr(options, f"{kind}_pairs") * len(pairs))
+                made = list(maker.new_pairs(kind, wanted, options.seed))
+                log.info("%s pairs: %s of %s.", kind, f"{len(made):,}", f"{wanted:,}")
+                yield from ({"premise": a, "hypothesis": b, "kind": kind} for a, b in made)
+
+        self.write(new_rows())
 
     def row_check(self, task: PairClassifier | None) -> Callable[[Row], Row]:
         return label_check(task.labels if task else self.labels)
 
     def new_task(self, rows: Sequence[Row]) -> PairClassifier:
-        options = self.options
-        source, width, tokenizer = options.embeddings, options.embedding_width, "words"
-        vectors: dict[int, np.ndarray] = {}
-        if source == "random":
-            vocabulary = self._grown(Vocabulary(MARKERS), rows)
-        elif Path(source).is_file() or source.lower().endswith((".txt", ".vec", ".gz")):
-            vocabulary = self._grown(Vocabulary(MARKERS), rows)
-            ids = {token: number for number, token in enumerate(vocabulary.tokens)}
-            found, width = read_word_vectors(Path(source), ids)
-            vectors = {ids[word]: vector for word, vector in found.items()}
-            log.info("%s has %d of the %d words.", source, len(vectors), len(ids))
-        else:
-            tokens, lowercase, table = read_word_pieces(source)
-            vocabulary, vectors, width = Vocabulary(tokens), dict(enumerate(table)), table.shape[1]
-            tokenizer = "uncased_word_pieces" if lowercase else "cased_word_pieces"
-        int8 = options.freeze_embeddings and tokenizer != "words"
-        design = settings_from(
-            vars(options), Architecture, embedding_width=width, int8_embeddings=int8
-        )
-        return PairClassifier(
-            build_model(design, len(vocabulary), len(self.labels), vectors),
-            {"vocabulary": vocabulary},
-            {"labels": self.labels, "tokenizer": tokenizer, "model": dataclasses.asdict(design)},
-        )
+        return new_classifier(self.options, rows, self.labels)
 
     def grown_task(self, start: PairClassifier, rows: Sequence[Row]) -> PairClassifier:
-        learned = start.settings["tokenizer"] == "words"
-        vocabulary = self._grown(start.vocabulary, rows) if learned else start.vocabulary
-        old_columns = {label_key(label): column for column, label in enumerate(start.labels)}
-        model = build_model(
-            Architecture(**start.settings["model"]), len(vocabulary), len(self.labels)
-        )
-        transfer_weights(start.model, model, skip=["logits"])
-        if set(map(label_key, self.labels)) == set(old_columns):
-            order = [old_columns[label_key(label)] for label in self.labels]
-            head = start.model.get_layer("logits").get_weights()
-            model.get_layer("logits").set_weights([weight[..., order] for weight in head])
-        else:
-            log.info("The labels are not the model's own, so its last layer starts anew.")
-        settings = start.settings | {"labels": self.labels}
-        return PairClassifier(model, {"vocabulary": vocabulary}, settings)
+        return grown_classifier(self.options, rows, self.labels, start)
 
     def build_like(self, task: PairClassifier) -> keras.Model:
         design = Architecture(**task.settings["model"])
@@ -113,9 +118,10 @@ class SnliWorkflow(Workflow[PairClassifier]):
     def objective(
         self, task: PairClassifier, model: keras.Model, train: Sequence[Row], dev: Sequence[Row]
     ) -> tuple[PairObjective, Examples]:
-        examples = pair_examples(task, train, self.options.max_train_tokens)
+        options = self.options
+        examples = pair_examples(task, train, options.max_train_tokens, options.teacher_weight)
         ids = examples.values["premise"]
-        unknown = np.sum(ids == task.vocabulary.unknown_id) / max(ids.size - 2 * len(examples), 1)
+        unknown = np.sum(ids == task.vocabulary.unknown_id) / max(ids.size - 2 * len(train), 1)
         if task.settings["tokenizer"] != "words" and unknown > MAX_UNKNOWN_SHARE:
             raise InputError(
                 f"{unknown:.0%} of the training text is unknown to the pretrained word pieces.\n"
@@ -128,7 +134,9 @@ class SnliWorkflow(Workflow[PairClassifier]):
         self, task: PairClassifier, rows: Sequence[Row], results: Sequence[Result]
     ) -> tuple[dict[str, Any], Table]:
         predicted = [result["label"] for result in results]
-        metrics = classification_metrics([row.target for row in rows], predicted, task.labels)
+        confidence = [max(result["probabilities"]) for result in results]
+        gold = [row.target for row in rows]
+        metrics = classification_metrics(gold, predicted, task.labels, confidence)
         return metrics, classification_table(metrics)
 
     def error_size(self, task: PairClassifier, row: Row, result: Result) -> float:
@@ -162,7 +170,3 @@ class SnliWorkflow(Workflow[PairClassifier]):
         chances = zip(task.labels, result["probabilities"], strict=True)
         rest = {key: value for key, value in result.items() if key != "probabilities"}
         return rest | {f"probability_{label}": chance for label, chance in chances}
-
-    def _grown(self, vocabulary: Vocabulary, rows: Sequence[Row]) -> Vocabulary:
-        counts = count_tokens(map(split_words, chunks([text for r in rows for text in r.texts])))
-        return vocabulary.grown(counts, self.options.min_count, self.options.max_vocabulary)

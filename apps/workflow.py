@@ -1,6 +1,8 @@
 """The commands, as far as both apps do them alike."""
 
 import abc
+import contextlib
+import dataclasses
 import hashlib
 import json
 import logging
@@ -8,7 +10,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic
 
@@ -22,7 +24,8 @@ from nli_layers.data.batches import Examples
 from nli_layers.data.columns import Columns
 from nli_layers.data.records import Record
 from nli_layers.data.results import Result, json_line, write_csv, write_json_lines
-from nli_layers.data.rows import Row, RowReader, hold_out
+from nli_layers.data.rows import Row, RowReader
+from nli_layers.data.splits import hold_out
 from nli_layers.errors import InputError
 from nli_layers.evaluation.heat_map import HeatMap
 from nli_layers.evaluation.inspection import Facts, facts_table, row_facts, sound
@@ -31,7 +34,7 @@ from nli_layers.evaluation.table import Table, print_table
 from nli_layers.tasks.objective import TaskT, predict_rows, sides
 from nli_layers.training.precision import choose_precision, dtype_policy
 from nli_layers.training.repeatable import repeatable_on_cpu
-from nli_layers.training.run_folder import RunFolder
+from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings, settings_from
 from nli_layers.training.trainer import Objective, Trainer
 
@@ -41,9 +44,20 @@ MAX_EXPLAINED_ROWS = 50
 REPORTED_MISTAKES, REPORTED_HEAT_MAPS = 20, 4
 # Flags that change nothing about what a run learns, or whose effect is in the rows' digest.
 NOT_IN_IDENTITY = {
-    *("command", "texts", "given", "help", "model", "input", "output", "report", "export_dir"),
+    *(
+        "command",
+        "texts",
+        "given",
+        "defaults",
+        "help",
+        "model",
+        "input",
+        "output",
+        "report",
+        "export_dir",
+    ),
     *("run_dir", "train_data", "dev_data", "test_data", "encoding", "skip_bad_rows"),
-    "download_url",
+    *("download_url", "teacher_data", "cleaned", "suspect_below"),
 }
 
 
@@ -114,8 +128,13 @@ class Workflow(abc.ABC, Generic[TaskT]):
     def training_paths(self) -> list[Path]:
         return [Path(path) for path in self.options.train_data]
 
-    def read_training(self, paths: Sequence[Path]) -> list[Row]:
-        return self.reader.labelled(paths, "train")
+    def read_training(self, paths: Sequence[Path]) -> list[list[Row]]:
+        """Each file's rows."""
+        return [self.reader.labelled([path], "train") for path in paths]
+
+    def to_learn(self, rows: list[Row]) -> list[Row]:
+        """The training rows as the model is to see them, once any dev rows are held out."""
+        return rows
 
     def row_check(self, task: TaskT | None) -> Callable[[Row], Row]:
         """What dev and test rows must pass: for `task`, or else for the rows being trained on."""
@@ -125,13 +144,7 @@ class Workflow(abc.ABC, Generic[TaskT]):
         options, started = self.options, time.monotonic()
         train, dev, test = self._read_splits()
         run = RunFolder(Path(options.run_dir))
-        identity = {
-            key: value for key, value in vars(options).items() if key not in NOT_IN_IDENTITY
-        }
-        identity |= {"train rows": _digest(train), "dev rows": _digest(dev)}
-        with run.claimed(identity | {"precision": choose_precision(options.precision)[1]}):
-            with repeatable_on_cpu():
-                progress = self._trainer(train, dev, run).train()
+        with self.trained(train, dev, run) as progress:
             log.info("The best model, from epoch %d, is in %s.", progress.best_epoch, run.model)
             task = self.load(run.model)
             split = "test" if test else "dev"
@@ -146,6 +159,22 @@ class Workflow(abc.ABC, Generic[TaskT]):
             if options.export_dir:
                 self._export(task)
         log.info("Done in %.1f minutes.", (time.monotonic() - started) / 60)
+
+    @contextlib.contextmanager
+    def trained(
+        self, train: Sequence[Row], dev: Sequence[Row], run: RunFolder
+    ) -> Iterator[Progress]:
+        """Trains or resumes in `run`, and holds that folder until the block ends."""
+        options = self.options
+        device, precision = choose_precision(options.precision)
+        identity = {
+            key: value for key, value in vars(options).items() if key not in NOT_IN_IDENTITY
+        }
+        identity |= {"train rows": _digest(train), "dev rows": _digest(dev), "precision": precision}
+        with run.claimed(identity, options.defaults):
+            with repeatable_on_cpu():
+                progress = self._trainer(train, dev, run, device, precision).train()
+            yield progress
 
     def evaluate(self) -> None:
         task = self.load(self.options.model)
@@ -164,13 +193,19 @@ class Workflow(abc.ABC, Generic[TaskT]):
         if faults := [row for row in rows if row.fault and row.place]:
             first = f"{faults[0].place}: {faults[0].fault}"
             log.info("%d of %d rows have no answer (the first: %s).", len(faults), len(rows), first)
-        if not options.output:
+        self.write(results, lambda number, result: self.csv_row(task, number, result))
+
+    def write(
+        self, results: Iterable[Result], cells: Callable[[int, Result], Result] = lambda _, x: x
+    ) -> None:
+        """To `--output` or standard output. `cells` lays a numbered result out for a CSV file."""
+        output = self.options.output
+        if not output:
             sys.stdout.writelines(json_line(result) + "\n" for result in results)
-        elif Path(options.output).suffix.lower() == ".csv":
-            cells = [self.csv_row(task, *numbered) for numbered in enumerate(results, start=1)]
-            write_csv(Path(options.output), cells)
+        elif Path(output).suffix.lower() == ".csv":
+            write_csv(Path(output), [cells(*numbered) for numbered in enumerate(results, start=1)])
         else:
-            write_json_lines(Path(options.output), results)
+            write_json_lines(Path(output), results)
 
     def explain(self) -> None:
         rows = self._input_rows()
@@ -229,21 +264,32 @@ class Workflow(abc.ABC, Generic[TaskT]):
     def _read_splits(self) -> tuple[list[Row], list[Row], list[Row]]:
         """Reads every file now, so that a bad row cannot spoil a finished run."""
         paths = self.training_paths()
-        train = self.read_training(paths)
+        weights = map(float, self.options.train_weights or [1] * len(paths))
+        train = [
+            row if weight == 1 else dataclasses.replace(row, weight=weight)
+            for rows, weight in zip(self.read_training(paths), weights, strict=True)
+            for row in rows
+        ]
         others = []
         for split, named in (("dev", self.options.dev_data), ("test", self.options.test_data)):
             found = [Path(named)] if named else [p for p in paths if files.has_split(p, split)]
             others.append(self.reader.labelled(found, split, self.row_check(None)))
         dev, test = others
         if not dev:
+            if len({row.unlabelled for row in train}) > 1:
+                raise InputError(
+                    "Some rows have only a teacher's label, and may be made from the others, so "
+                    "held-out rows could leak. Give --dev_data."
+                )
             train, dev = hold_out(train, self.options.seed)
             log.info("No --dev_data, so %d training rows are held out.", len(dev))
-        return train, dev, test
+        return self.to_learn(train), dev, test
 
-    def _trainer(self, train: Sequence[Row], dev: Sequence[Row], run: RunFolder) -> Trainer:
+    def _trainer(
+        self, train: Sequence[Row], dev: Sequence[Row], run: RunFolder, device: str, precision: str
+    ) -> Trainer:
         options = self.options
         keras.utils.set_random_seed(options.seed)
-        device, precision = choose_precision(options.precision)
         if options.init_from:
             log.info("Starting from %s, whose architecture is kept.", options.init_from)
             task = self.grown_task(self.load(options.init_from), train)
@@ -299,11 +345,13 @@ class Workflow(abc.ABC, Generic[TaskT]):
     def _protect_inputs(self) -> None:
         options = self.options
         inputs = [*options.train_data, options.dev_data, options.test_data, options.input]
+        inputs += getattr(options, "teacher_data", [])
+        outputs = [options.output, options.report, getattr(options, "cleaned", None)]
         kept = [
             *map(Path, filter(None, inputs)),
             *Path(options.init_from or options.model).glob("*"),
         ]
-        for output in map(Path, filter(None, (options.output, options.report))):
+        for output in map(Path, filter(None, outputs)):
             if output.exists() and not output.is_file():
                 raise InputError(f"{output} is a folder or a device. Name a file to write.")
             if output.exists() and any(path.exists() and output.samefile(path) for path in kept):
@@ -313,5 +361,5 @@ class Workflow(abc.ABC, Generic[TaskT]):
 def _digest(rows: Sequence[Row]) -> str:
     digest = hashlib.sha256()
     for row in rows:
-        digest.update(json.dumps([*row.texts, row.target]).encode())
+        digest.update(json.dumps([*row.texts, row.target, *row.teacher]).encode())
     return f"{len(rows)} rows, digest {digest.hexdigest()[:16]}"

@@ -22,12 +22,16 @@ def main(snli_path: str, autosum_path: str, output: str) -> None:
     for kind, path in ((SnliWorkflow, snli_path), (AutosumWorkflow, autosum_path)):
         app = kind.task_class.name
         workflow = kind(reference_options(app))
-        rows = workflow.read_training([Path(path)])[:MAX_ROWS]
+        rows = workflow.read_training([Path(path)])[0][:MAX_ROWS]
         task = workflow.new_task(rows)
         _, examples = workflow.objective(task, task.model, rows, [])
         padded = examples.batch(np.arange(len(rows)))
         for name, lengths in examples.lengths.items():
-            arrays[f"{app}_{name}"] = padded[name][:, : int(np.percentile(lengths, LENGTH_PERCENTILE))]
+            arrays[f"{app}_{name}"] = padded[name][
+                :, : int(np.percentile(lengths, LENGTH_PERCENTILE))
+            ]
+        if app == "snli":
+            arrays["snli_label"] = padded["chances"].argmax(axis=1, keepdims=True)
         arrays[f"{app}_vocabulary_size"] = np.array(len(task.vocabulary))
     np.savez_compressed(output, **arrays)
 

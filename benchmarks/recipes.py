@@ -10,7 +10,9 @@ APPS = {"snli": snli, "autosum": autosum}
 
 def reference_options(app: str, *arguments: str) -> command_line.Options:
     flagfile = f"--flagfile=builtin:flags/{app}_reference.cfg"
-    return command_line.parse(APPS[app].define_flags(), "", [flagfile, "--train_data=-", *arguments])
+    return command_line.parse(
+        APPS[app].define_flags(), "", [flagfile, "--train_data=-", *arguments]
+    )
 
 
 def reference_model(app: str, vocabulary_size: int) -> keras.Model:

@@ -24,7 +24,9 @@ def main(name: str, path: str) -> None:
 
     with open(path, encoding="utf-8-sig") as file, torch.inference_mode():
         rows = (json.loads(line) for line in file if line.strip())
-        while pairs := [(r["premise"], r["hypothesis"]) for r in itertools.islice(rows, SORTED_ROWS)]:
+        while pairs := [
+            (r["premise"], r["hypothesis"]) for r in itertools.islice(rows, SORTED_ROWS)
+        ]:
             chances = torch.empty(len(pairs), len(labels))
             by_length = torch.tensor([len(a) + len(b) for a, b in pairs]).argsort()
             for batch in by_length.split(batch_size):

@@ -11,6 +11,7 @@ import numpy as np
 Pair = tuple[str, str]
 
 _WORD = re.compile(r"[\u4e00-\u9fff]|[^\W_\u4e00-\u9fff]+")
+KINDS = ("edited", "other", "swapped", "one_word")
 NEIGHBOURS = 12
 # Of so many hypotheses that share a word with a premise, the one that shares most is taken.
 RIVALS = 6
@@ -19,7 +20,7 @@ MAX_MISSES = 1000
 
 
 class PairMaker:
-    """Makes pairs of four kinds, each with a method of its name.
+    """Makes pairs of the `KINDS`, each with a method of its name.
 
     Args:
         pairs: The training rows' texts.
@@ -125,6 +126,8 @@ def _neighbours(
         ranked = np.argsort(-vectors[start : start + 1024] @ vectors.T)[:, : 2 * NEIGHBOURS]
         for word, nearest in zip(words[start : start + 1024], ranked, strict=True):
             others = [words[n] for n in nearest]
-            unrelated = (w for w in others if not (w.startswith(word[:4]) or word.startswith(w[:4])))
+            unrelated = (
+                w for w in others if not (w.startswith(word[:4]) or word.startswith(w[:4]))
+            )
             found[word] = list(unrelated)[:NEIGHBOURS]
     return found

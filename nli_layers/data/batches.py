@@ -1,7 +1,7 @@
 """Tokenised rows, and batches of similar lengths."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -33,6 +33,7 @@ class Examples:
         encode: Maps string tensors of the two texts and the target to named, ragged ids.
         rows: What to encode.
         bucket_by: The two columns whose lengths decide what shares a batch.
+        dense: Further columns, with a row for each of `rows`.
     """
 
     def __init__(
@@ -40,9 +41,16 @@ class Examples:
         encode: Callable[..., dict[str, tf.RaggedTensor]],
         rows: Sequence[Row],
         bucket_by: tuple[str, str],
+        dense: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         parts = [encode(*chunk) for chunk in columns(rows)]
-        self.bucket_by = bucket_by
+        self.bucket_by, self.dense = bucket_by, dense or {}
+        weights = np.array([row.weight for row in rows])
+        # For each weight, its rows and how many of them an epoch takes.
+        self._shares = [
+            (np.flatnonzero(weights == weight), math.ceil(weight * count))
+            for weight, count in zip(*np.unique(weights, return_counts=True), strict=True)
+        ]
         self.values, self.lengths, self.starts = {}, {}, {}
         for name in parts[0]:
             self.values[name] = np.concatenate([part[name].values for part in parts])
@@ -50,11 +58,12 @@ class Examples:
             self.starts[name] = np.cumsum(self.lengths[name]) - self.lengths[name]
 
     def __len__(self) -> int:
-        return len(self.lengths[self.bucket_by[0]])
+        """The rows in an epoch."""
+        return sum(taken for _, taken in self._shares)
 
     def batch(self, rows: np.ndarray) -> Batch:
         """These rows, each column padded with zeros to its longest."""
-        batch = {}
+        batch = {name: values[rows] for name, values in self.dense.items()}
         for name, values in self.values.items():
             lengths = self.lengths[name][rows, None]
             offsets = np.arange(lengths.max())
@@ -62,16 +71,26 @@ class Examples:
             batch[name] = np.where(offsets < lengths, taken, 0)
         return batch
 
-    def bucketed(self, batch_size: int, random: np.random.Generator) -> list[np.ndarray]:
-        """One epoch: every row once, in `ceil(len(self) / batch_size)` batches of row numbers."""
+    def bucketed(
+        self, batch_size: int, random: np.random.Generator, epoch: int = 0
+    ) -> list[np.ndarray]:
+        """One epoch, in `ceil(len(self) / batch_size)` batches of row numbers."""
         first, second = (self.lengths[name] for name in self.bucket_by)
         batches = []
-        for pool in _slices(random.permutation(len(self)), batch_size * POOL_BATCHES):
+        for pool in _slices(random.permutation(self._rows_of(epoch)), batch_size * POOL_BATCHES):
             # Strips of similar first lengths, each sorted by the second, keep both paddings small.
             strip_size = batch_size * math.ceil(math.sqrt(len(pool) / batch_size))
             for strip in _slices(pool[np.argsort(first[pool], kind="stable")], strip_size):
                 batches += _slices(strip[np.argsort(second[strip], kind="stable")], batch_size)
         return [batches[index] for index in random.permutation(len(batches))]
+
+    def _rows_of(self, epoch: int) -> np.ndarray:
+        """Rows of one weight take turns, so that none is shown twice before all are shown once."""
+        parts = []
+        for rows, taken in self._shares:
+            turns = np.random.default_rng(0).permutation(rows)
+            parts.append(turns[np.arange(epoch * taken, (epoch + 1) * taken) % len(turns)])
+        return np.sort(np.concatenate(parts))
 
 
 def _slices(rows: np.ndarray, size: int) -> list[np.ndarray]:

@@ -18,6 +18,8 @@ class Columns:
 
     names: Mapping[str, Sequence[str]]
     required: tuple[str, ...]
+    # The fields that may hold a list, which is then read as its text.
+    lists: tuple[str, ...] = ()
 
     def renamed(self, chosen: Mapping[str, str | None]) -> Self:
         """These columns, but with a user's own name for some fields, which must then exist."""
@@ -50,6 +52,8 @@ class Columns:
         """Why rows with these column names cannot be read, if they cannot."""
         found = self.locate(header)
         present = [canonical(name) for name in header]
+        if not found and not self.required:
+            return f"none of the columns {', '.join(self.names)}"
         for field in self.required:
             if field not in found:
                 shown = ", ".join(name[:40] for name in header[:20])

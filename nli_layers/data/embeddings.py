@@ -1,4 +1,4 @@
-"""Pretrained embedding tables."""
+"""Word vectors in GloVe's and fastText's text format."""
 
 import gzip
 import re
@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 
 from nli_layers.errors import InputError
-
-# Every word piece gets this length. Training starts more slowly from unit rows.
-ROW_LENGTH = 8.0
 
 
 def read_word_vectors(path: Path, words: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
@@ -44,28 +41,3 @@ def read_word_vectors(path: Path, words: Collection[str]) -> tuple[dict[str, np.
     if not vectors:
         raise InputError(f"{path}: none of the training data's words is in it.")
     return vectors, width
-
-
-def read_word_pieces(preset: str) -> tuple[list[str], bool, np.ndarray]:
-    """An encoder's word pieces, whether it lower-cases, and its table, centred, rows equally long.
-
-    `preset` is a keras-hub preset, an `hf://` name or a folder.
-    """
-    import keras_hub  # Slow to import, and only this needs it.
-
-    try:
-        tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(preset)
-        backbone = keras_hub.models.Backbone.from_preset(preset, dtype="float32")
-    except Exception as error:  # The hubs' clients share no narrower class.
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(
-            f"Cannot load the encoder {preset}: {cause}\n"
-            "--embeddings also takes a folder with a copy of it, or `random`."
-        ) from error
-    if not isinstance(tokenizer, keras_hub.tokenizers.WordPieceTokenizer):
-        raise InputError(f"{preset} has no word-piece tokeniser. Choose a BERT-style encoder.")
-    tokens = list(tokenizer.get_vocabulary())
-    table = backbone.token_embedding.get_weights()[0][: len(tokens)]
-    table = table - table.mean(axis=0)
-    table *= ROW_LENGTH / np.linalg.norm(table, axis=1, keepdims=True)
-    return tokens, tokenizer.lowercase, table

@@ -54,18 +54,20 @@ def label_key(label: str) -> str:
     return "-" * label.startswith("-") + canonical(label)
 
 
-def find_labels(rows: Sequence[Row]) -> list[str]:
-    """The labels that `rows` use, each in its commonest spelling.
+def find_labels(used: Sequence[str]) -> list[str]:
+    """The different labels in `used`, each in its commonest spelling.
 
     Beside NLI's three, any other is taken for a slip, to be refused by `label_check`.
     """
     spellings: dict[str, str] = {}
-    for label, _ in collections.Counter(row.target for row in rows).most_common():
+    for label, _ in collections.Counter(used).most_common():
         spellings.setdefault(label_key(label), label)
     if set(NLI_LABELS) <= set(spellings):
         return list(NLI_LABELS)
+    if not spellings:
+        raise InputError("No training row has a label. List the labels with --label_names.")
     if len(spellings) < 2:
-        raise InputError(f'Every training row has the label "{rows[0].target}". Two are needed.')
+        raise InputError(f'Every training row has the label "{used[0]}". Two are needed.')
     standard = [label for label in NLI_LABELS if label in spellings]
     return standard + [spellings[key] for key in sorted(spellings) if key not in NLI_LABELS]
 

@@ -51,9 +51,11 @@ def _lines(text: str) -> Iterator[str]:
     return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
 
 
-def _record(place: str, values: dict[str, Any]) -> Record:
+def _record(place: str, values: dict[str, Any], columns: Columns) -> Record:
     fields = {}
     for field, value in values.items():
+        if isinstance(value, list) and field in columns.lists:
+            value = f"[{', '.join(map(str, value))}]"
         if isinstance(value, list | dict | bytes):
             return Record(place, fault=f"the {field} is a {type(value).__name__}, not text")
         text = "" if value is None or value != value else str(value).strip()
@@ -80,7 +82,7 @@ def _objects(rows: Iterable[tuple[str, Any] | Record], columns: Columns) -> Iter
             yield Record(place, fault=complaint)
         else:
             cells = list(value.values())
-            yield _record(place, {field: cells[at] for field, at in positions.items()})
+            yield _record(place, {field: cells[at] for field, at in positions.items()}, columns)
 
 
 def _json_fault(error: Exception) -> str:
@@ -130,7 +132,9 @@ def _parquet(name: str, data: bytes, columns: Columns) -> Iterator[Record]:
         values = table[column].to_pylist()
         cells[field] = [names.get(value, value) for value in values] if names else values
     for row in range(table.num_rows):
-        yield _record(f"{name}, row {row + 1}", {field: cells[field][row] for field in cells})
+        yield _record(
+            f"{name}, row {row + 1}", {field: cells[field][row] for field in cells}, columns
+        )
 
 
 def _find_header(name: str, text: str, columns: Columns) -> tuple[int, str, list[str]]:
@@ -202,4 +206,4 @@ def _table(name: str, text: str, columns: Columns) -> Iterator[Record]:
             cause = "it may be cut off" if len(cells) < len(header) else "a cell may need quotes"
             yield Record(place, fault=f"{len(cells)} fields, the header has {len(header)}; {cause}")
         else:
-            yield _record(place, {field: cells[at] for field, at in positions.items()})
+            yield _record(place, {field: cells[at] for field, at in positions.items()}, columns)

@@ -1,9 +1,7 @@
 """Rows as both tasks see them: two texts and, for training, a target."""
 
-import collections
 import dataclasses
 import logging
-import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,8 +12,6 @@ from nli_layers.errors import InputError
 log = logging.getLogger(__name__)
 
 MAX_DOUBTFUL_SHARE = 0.1
-HELD_OUT_SHARE = 0.1
-MAX_HELD_OUT_ROWS = 5000
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -29,6 +25,10 @@ class Row:
     unlabelled: bool = False
     # What to tell the user if so many rows are unlabelled in this way that it may be a mistake.
     doubt: str | None = None
+    # A teacher's probability for each label.
+    teacher: tuple[float, ...] = ()
+    # How often an epoch shows this row, on average.
+    weight: float = 1.0
 
 
 # May amend a sound row, or give it a fault.
@@ -104,25 +104,3 @@ class RowReader:
         if not self.skip_bad_rows:
             raise InputError(f"{first}. --skip_bad_rows skips bad rows ({len(bad):,} here).")
         log.info("Bad rows skipped: %s. The first: %s.", f"{len(bad):,}", first)
-
-
-def hold_out(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
-    """Splits off dev rows. Rows with the same first text stay together, so that none leaks."""
-
-    def group(row: Row) -> tuple[str, str]:
-        return (row.texts[0], "") if by_first_text else row.texts
-
-    wanted = max(min(int(len(rows) * HELD_OUT_SHARE), MAX_HELD_OUT_ROWS), 1)
-    # A first text that most rows share, such as an empty question, tells no rows apart.
-    commonest = max(collections.Counter(row.texts[0] for row in rows).values())
-    by_first_text = commonest <= len(rows) / 2
-    sizes = collections.Counter(map(group, rows))
-    if len(sizes) < 2:
-        raise InputError("Too few different training rows to hold some out. Give --dev_data.")
-    groups = list(sizes)
-    random.Random(seed).shuffle(groups)
-    held = set()
-    while wanted > 0 and len(groups) > 1:
-        held.add(chosen := groups.pop())
-        wanted -= sizes[chosen]
-    return [r for r in rows if group(r) not in held], [r for r in rows if group(r) in held]

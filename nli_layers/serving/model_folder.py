@@ -8,11 +8,13 @@ from typing import Any, Self
 
 import keras
 
-from nli_layers.atomic import staged
+from nli_layers.atomic import staged, write_json
 from nli_layers.errors import InputError
 from nli_layers.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Settings that are fitted with the weights, and so change within a run.
+FITTED = ("temperature",)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,16 +35,19 @@ class ModelFolder:
             "vocabularies": list(self.vocabularies),
             "settings": self.settings,
         }
-        files["config.json"] = json.dumps(config, indent=2, ensure_ascii=False).encode() + b"\n"
         if not folder.exists() or not any(folder.iterdir()):
             with staged(folder) as draft:
                 draft.mkdir()
                 for name, content in files.items():
                     (draft / name).write_bytes(content)
+                write_json(draft / "config.json", config)
                 self.model.save(draft / "model.keras")
-        elif all(_holds(folder / name, content) for name, content in files.items()):
+        elif all(_holds(folder / name, content) for name, content in files.items()) and _agrees(
+            json.loads((folder / "config.json").read_bytes())["settings"], self.settings
+        ):
             with staged(folder / "model.keras") as draft:
                 self.model.save(draft)
+            write_json(folder / "config.json", config)
         else:
             raise InputError(f"{folder} holds something other than this model. Choose another.")
 
@@ -79,6 +84,13 @@ class ModelFolder:
 
 def _as_text(vocabulary: Vocabulary) -> bytes:
     return "".join(token + "\n" for token in vocabulary.tokens).encode()
+
+
+def _agrees(stored: Any, settings: Any) -> bool:
+    """Whether `settings` say all that `stored` say. An earlier format has fewer keys."""
+    if isinstance(stored, dict) and isinstance(settings, dict):
+        return all(key in FITTED or _agrees(stored[key], settings.get(key)) for key in stored)
+    return stored == json.loads(json.dumps(settings))
 
 
 def _holds(path: Path, content: bytes) -> bool:

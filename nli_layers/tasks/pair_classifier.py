@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from nli_layers.tasks.task import Task, Tensors
@@ -11,7 +12,7 @@ from nli_layers.text.characters import bounded_utf8
 from nli_layers.text.sentences import make_tokenizer
 from nli_layers.text.vocabulary import BEGIN, END, Vocabulary
 
-# What prediction reads of each sentence. Past either limit it sets `truncated`.
+# The most that prediction reads of each sentence. Past either limit it sets `truncated`.
 MAX_TOKENS = 512
 MAX_CHARACTERS = 10_000
 
@@ -44,6 +45,8 @@ class PairClassifier(Task):
     ) -> None:
         super().__init__(model, vocabularies, settings)
         self.labels: list[str] = settings["labels"]
+        self.temperature: float = settings.get("temperature", 1.0)
+        self.max_tokens: int = min(settings.get("max_tokens", MAX_TOKENS), MAX_TOKENS)
         self.vocabulary = vocabularies["vocabulary"]
         self._split = make_tokenizer(settings["tokenizer"], self.vocabulary)
         self._network = with_attention(model)
@@ -52,11 +55,18 @@ class PairClassifier(Task):
         self, text: tf.Tensor, max_tokens: int = MAX_TOKENS
     ) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """At most `max_tokens` tokens, between begin and end markers; and whether any were cut."""
+        max_tokens = min(max_tokens, self.max_tokens)
         text, too_long = bounded_utf8(text, MAX_CHARACTERS)
         tokens = self._split(text)
         begin, end = (tf.fill([tf.shape(text)[0], 1], marker) for marker in (BEGIN, END))
         marked = tf.concat([begin, tokens[:, :max_tokens], end], axis=1)
         return marked, too_long | (tokens.row_lengths() > max_tokens)
+
+    def embeddings(self) -> np.ndarray:
+        """Each token's vector, `[vocab, width]`."""
+        backbone = getattr(self.model.get_layer("encoder"), "backbone", None)
+        table = backbone.token_embedding if backbone else self.model.get_layer("embedding")
+        return table(tf.range(len(self.vocabulary))).numpy()
 
     def serve(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
         outputs = self.explain(premise, hypothesis)
@@ -67,7 +77,7 @@ class PairClassifier(Task):
         ids = {"premise": self.vocabulary.ids(a), "hypothesis": self.vocabulary.ids(b)}
         outputs = self._network({name: side.to_tensor() for name, side in ids.items()})
         has_text = tf.minimum(a.row_lengths(), b.row_lengths()) > 2
-        logits = tf.where(has_text[:, None], outputs["logits"], 0.0)
+        logits = tf.where(has_text[:, None], outputs["logits"] / self.temperature, 0.0)
         labels = tf.constant(self.labels)
         explained = {
             "label": tf.where(has_text, tf.gather(labels, tf.argmax(logits, axis=1)), ""),

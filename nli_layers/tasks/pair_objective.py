@@ -1,42 +1,55 @@
 """Training a `PairClassifier`."""
 
-import math
-import statistics
 from collections.abc import Sequence
+from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from nli_layers.data.batches import Examples
 from nli_layers.data.rows import Row
+from nli_layers.evaluation.calibration import fit_temperature
 from nli_layers.layers.masking import attention_entropy
 from nli_layers.tasks.objective import TaskObjective, predict_rows
 from nli_layers.tasks.pair_classifier import PairClassifier, with_attention
 from nli_layers.tasks.task import Tensors
 
 
-def pair_examples(task: PairClassifier, rows: Sequence[Row], max_tokens: int) -> Examples:
+def pair_examples(
+    task: PairClassifier, rows: Sequence[Row], max_tokens: int, teacher_weight: float
+) -> Examples:
+    """`chances` are what to learn: the gold label, the teacher's probabilities, or their mix."""
+
     def encode(*columns: tf.Tensor) -> dict[str, tf.RaggedTensor]:
         a, b = (task.vocabulary.ids(task.tokenize(text, max_tokens)[0]) for text in columns[:2])
-        label = tf.argmax(columns[2][:, None] == task.labels, axis=1, output_type=tf.int32)
-        return {"premise": a, "hypothesis": b, "label": tf.RaggedTensor.from_tensor(label[:, None])}
+        return {"premise": a, "hypothesis": b}
 
-    return Examples(encode, rows, bucket_by=("premise", "hypothesis"))
+    chances = np.eye(len(task.labels), dtype="float32")[_label_numbers(task, rows)]
+    if taught := [number for number, row in enumerate(rows) if row.teacher]:
+        share = np.array([[1.0 if rows[n].unlabelled else teacher_weight] for n in taught])
+        chances[taught] += share * (np.array([rows[n].teacher for n in taught]) - chances[taught])
+    return Examples(encode, rows, ("premise", "hypothesis"), dense={"chances": chances})
+
+
+def _label_numbers(task: PairClassifier, rows: Sequence[Row]) -> np.ndarray:
+    return np.array([task.labels.index(row.target) for row in rows])
 
 
 class PairObjective(TaskObjective[PairClassifier]):
-    """Cross-entropy; the best dev accuracy is kept."""
+    """Cross-entropy. The best dev accuracy is kept, with a temperature fitted on those rows."""
 
     def __init__(self, task: PairClassifier, model: keras.Model, dev_rows: Sequence[Row]) -> None:
         super().__init__(task, model, dev_rows)
         self._network = with_attention(model)
+        self._temperature = 1.0
 
     def figures(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor) -> Tensors:
         outputs = self._network({name: batch[name] for name in self.task.example}, training=True)
-        labels, logits = batch["label"][:, 0], outputs["logits"]
-        correct = tf.argmax(logits, axis=1, output_type=tf.int32) == labels
+        chances, logits = batch["chances"], outputs["logits"]
+        correct = tf.argmax(logits, axis=1) == tf.argmax(chances, axis=1)
         figures = {
-            "loss": tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)),
+            "loss": tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(chances, logits)),
             "accuracy": tf.reduce_mean(tf.cast(correct, tf.float32)),
         }
         if "a_to_b" in outputs:
@@ -45,11 +58,16 @@ class PairObjective(TaskObjective[PairClassifier]):
         return figures
 
     def dev_scores(self) -> dict[str, float]:
-        results = list(
-            zip(self.dev_rows, predict_rows(self.current_task(), self.dev_rows), strict=True)
-        )
-        chances = [r["probabilities"][self.task.labels.index(row.target)] for row, r in results]
+        results = predict_rows(self.current_task(), self.dev_rows)
+        chances = np.array([result["probabilities"] for result in results])
+        gold = _label_numbers(self.task, self.dev_rows)
+        self._temperature = fit_temperature(chances, gold)
         return {
-            "accuracy": statistics.fmean(row.target == result["label"] for row, result in results),
-            "loss": statistics.fmean(-math.log(max(chance, 1e-30)) for chance in chances),
+            "accuracy": float(np.mean(chances.argmax(axis=1) == gold)),
+            "loss": float(-np.log(np.maximum(chances[np.arange(len(gold)), gold], 1e-30)).mean()),
         }
+
+    def save(self, folder: Path) -> None:
+        task = self.current_task()
+        settings = task.settings | {"temperature": self._temperature}
+        PairClassifier(task.model, task.vocabularies, settings).save(folder)

@@ -29,8 +29,8 @@ def sample(
     The random numbers are always the same, so the samples depend on the source alone.
     """
     state, constants = decoder.start(source, max_length)
-    uniform = tf.random.stateless_uniform([max_length, count], seed=[0, 0])
-    banned = tf.constant([0, vocabulary.unknown_id, vocabulary.begin_id])
+    uniform = tf.random.stateless_uniform([max_length, count, 2], seed=[0, 0])
+    markers = tf.constant([0, vocabulary.unknown_id, vocabulary.begin_id, vocabulary.end_id])
 
     def advance(draws: _Draws) -> tuple[_Draws]:
         # The memory stays one row, and broadcasts.
@@ -39,12 +39,14 @@ def sample(
             draws.tokens, draws.state, constants._replace(source_ids=source_ids)
         )
         best, ids = tf.math.top_k(log_probs, min(CHOICES, len(vocabulary)))
-        best = tf.where(tf.reduce_any(ids[:, :, None] == banned, axis=2), IMPOSSIBLE, best)
+        best = tf.where(tf.reduce_any(ids[:, :, None] == markers, axis=2), IMPOSSIBLE, best)
         below = tf.cumsum(tf.nn.softmax(best), axis=1)
-        drawn = (1 - tf.gather(uniform[draws.position], draws.live))[:, None] * below[:, -1:]
+        for_end, for_token = tf.unstack(tf.gather(uniform[draws.position], draws.live), axis=1)
+        drawn = (1 - for_token)[:, None] * below[:, -1:]
         tokens = tf.gather(ids, tf.argmax(below >= drawn, axis=1), batch_dims=1)
 
-        going = tf.where(tokens != vocabulary.end_id)[:, 0]
+        # The end has a draw of its own: cutting the tail off would make it likelier.
+        going = tf.where(for_end >= tf.exp(log_probs[:, vocabulary.end_id]))[:, 0]
         live, tokens, state = tf.nest.map_structure(
             lambda x: tf.gather(x, going), (draws.live, tokens, state)
         )
@@ -60,7 +62,8 @@ def sample(
         state=tf.nest.map_structure(lambda x: tf.gather(x, tf.zeros([count], tf.int32)), state),
     )
     any_rows = tf.nest.map_structure(
-        lambda x: tf.TensorShape([None]).concatenate(x.shape[1:]) if x.shape.rank else x.shape, first
+        lambda x: tf.TensorShape([None]).concatenate(x.shape[1:]) if x.shape.rank else x.shape,
+        first,
     )
     (last,) = tf.while_loop(
         lambda draws: (draws.position < max_length) & (tf.size(draws.live) > 0),

@@ -1,7 +1,7 @@
 """A question and its answer in, a summary out."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import keras
@@ -10,10 +10,13 @@ import tensorflow as tf
 from nli_layers.layers.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.decoder import Encoded
 from nli_layers.layers.masking import IMPOSSIBLE
+from nli_layers.tasks.consensus import consensus
+from nli_layers.tasks.sampling import sample
 from nli_layers.tasks.task import Task, Tensors
 from nli_layers.text.chats import ChatFormat, Source, read_chat
 from nli_layers.text.copying import copied_tokens, copy_ids
-from nli_layers.text.prose import join_prose
+from nli_layers.text.extracts import quotable_sentences
+from nli_layers.text.prose import join_prose, split_prose
 from nli_layers.text.vocabulary import BEGIN, END, Vocabulary
 
 
@@ -30,6 +33,16 @@ class Decoding:
     no_repeat_ngram: int
 
 
+@dataclasses.dataclass(frozen=True)
+class Reranking:
+    """Whether consensus takes the place of beam search. The flags of these names explain."""
+
+    decoding: str = "beam"
+    samples: int = 32
+    candidates: Sequence[str] = ("extracts",)
+    consensus_beta: float = 1.2
+
+
 def encoder_of(model: keras.Model) -> keras.Model:
     """The part of a summariser's model from the source to its memory and summary."""
     inputs = {name: ids for name, ids in model.input.items() if name in ("source", "roles")}
@@ -44,7 +57,7 @@ def encode(encoder: keras.Model, ids: Tensors, training: bool = False) -> Encode
 class Summarizer(Task):
     """Condenses a question and its answer.
 
-    `predict(questions, answers)` gives for each pair `summary`, beam search's `score`, and
+    `predict(questions, answers)` gives for each pair `summary`, the decoding's `score`, and
     `truncated`. A pair with no text gets the summary `""` and the score -1e9.
     """
 
@@ -66,12 +79,13 @@ class Summarizer(Task):
         self.source_vocabulary = vocabularies.get("source_vocabulary", self.vocabulary)
         self.format = ChatFormat(**settings["text"])
         self.decoding = Decoding(**settings["decoding"])
+        self.reranking = Reranking(**settings.get("reranking", {}))
         self._encoder, self._decoder = encoder_of(model), model.get_layer("decoder")
 
     def changed(self, **changes: Any) -> Self:
-        """The same model, with other values for some fields of `Decoding` or `ChatFormat`."""
-        settings = dict(self.settings)
-        for group in ("decoding", "text"):
+        """The same model, with other fields of `Decoding`, `Reranking` or `ChatFormat`."""
+        settings = self.settings | {"reranking": dataclasses.asdict(self.reranking)}
+        for group in ("decoding", "reranking", "text"):
             settings[group] = {key: changes.pop(key, old) for key, old in settings[group].items()}
         if changes:
             raise ValueError(f"Not settings of the decoding or the text: {list(changes)}")
@@ -99,8 +113,30 @@ class Summarizer(Task):
         return self._summarise(question, answer, return_attention=True)
 
     def _summarise(self, question: tf.Tensor, answer: tf.Tensor, return_attention: bool) -> Tensors:
-        source, vocabulary = read_chat(question, answer, self.format), self.vocabulary
+        source = read_chat(question, answer, self.format)
+        if self.reranking.decoding == "beam":
+            outputs = self._search(source, return_attention)
+        else:
+            outputs = self._rerank(source, quotable_sentences(question, answer, self.format))
+            outputs |= self._attend(outputs["summary"], source) if return_attention else {}
+
+        is_text = tf.ragged.map_flat_values(lambda t: (t != BEGIN) & (t != END), source.tokens)
+        has_text = tf.reduce_any(is_text, axis=1)
+        if return_attention:
+            outputs["summary_tokens"] = tf.where(has_text[:, None], outputs["summary_tokens"], "")
+        return outputs | {
+            "summary": tf.where(has_text, outputs["summary"], ""),
+            "score": tf.where(has_text, outputs["score"], IMPOSSIBLE),
+            "truncated": source.truncated,
+            "source_tokens": source.tokens.to_tensor(),
+        }
+
+    def _encoded(self, source: Source) -> Encoded:
         ids = {name: ragged.to_tensor() for name, ragged in self.source_ids(source).items()}
+        return encode(self._encoder, ids)
+
+    def _search(self, source: Source, return_attention: bool) -> Tensors:
+        vocabulary = self.vocabulary
         search = BeamSearchDecoder(
             self._decoder.step,
             start_id=vocabulary.begin_id,
@@ -109,17 +145,39 @@ class Summarizer(Task):
             return_attention=return_attention,
             **dataclasses.asdict(self.decoding),
         )
-        best = search(*self._decoder.start(encode(self._encoder, ids), self.decoding.max_length))
-
-        is_text = tf.ragged.map_flat_values(lambda t: (t != BEGIN) & (t != END), source.tokens)
-        has_text = tf.reduce_any(is_text, axis=1)
+        best = search(*self._decoder.start(self._encoded(source), self.decoding.max_length))
         tokens = copied_tokens(best.ids[:, 0], source.tokens, vocabulary)
-        shown = (best.ids[:, 0] != 0) & (best.ids[:, 0] != vocabulary.end_id) & has_text[:, None]
+        shown = (best.ids[:, 0] != 0) & (best.ids[:, 0] != vocabulary.end_id)
         return {
             "summary": join_prose(tf.ragged.boolean_mask(tokens, shown)),
-            "score": tf.where(has_text, best.scores[:, 0], IMPOSSIBLE),
-            "truncated": source.truncated,
-            "source_tokens": source.tokens.to_tensor(),
+            "score": best.scores[:, 0],
             "summary_tokens": tf.where(shown, tokens, ""),
             "attention": best.attention[:, 0],
+        }
+
+    def _rerank(self, source: Source, sentences: tf.RaggedTensor) -> Tensors:
+        """Row by row, since in a batch the rounding would depend on the other rows."""
+        how, length = self.reranking, self.decoding.max_length
+
+        def choose(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            own = Source(*(field[row : row + 1] for field in source))
+            ids = sample(self._decoder, self._encoded(own), self.vocabulary, how.samples, length)
+            tokens = copied_tokens(tf.reshape(ids, [1, -1]), own.tokens, self.vocabulary)
+            samples = join_prose(tf.ragged.boolean_mask(tf.reshape(tokens, [-1, length]), ids != 0))
+            return consensus(sentences[row], samples, how.candidates, how.consensus_beta)
+
+        rows = tf.range(tf.size(source.truncated))
+        summary, score = tf.map_fn(choose, rows, fn_output_signature=(tf.string, tf.float32))
+        return {"summary": summary, "score": score}
+
+    def _attend(self, summary: tf.Tensor, source: Source) -> Tensors:
+        """Where the model looks when it is made to write `summary`."""
+        tokens = split_prose(summary)
+        begin, end = (tf.fill([tf.size(summary), 1], marker) for marker in (BEGIN, END))
+        ids = self.target_ids(tf.concat([begin, tokens, end], axis=1), source).to_tensor()
+        attention = self._decoder.log_likelihood(ids, self._encoded(source))[1][:, :-1]
+        shown = tokens.to_tensor()
+        return {
+            "summary_tokens": shown,
+            "attention": tf.where(shown[..., None] != "", attention, 0.0),
         }

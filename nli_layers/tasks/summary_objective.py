@@ -66,7 +66,7 @@ class SummaryObjective(TaskObjective[Summarizer]):
         super().__init__(task, model, dev_rows)
         self.settings = settings
         self._encoder, self._decoder = encoder_of(model), model.get_layer("decoder")
-        self._greedy = task.changed(beam_width=1)
+        self._greedy = task.changed(decoding="beam", beam_width=1)
 
     def figures(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor) -> Tensors:
         settings, targets = self.settings, batch["target"][:, 1:]

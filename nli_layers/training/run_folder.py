@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,13 @@ class RunFolder:
         self._checkpoint = path / "checkpoint.npz"
 
     @contextlib.contextmanager
-    def claimed(self, identity: dict[str, Any]) -> Iterator[None]:
-        """Holds the folder for the run whose settings and data `identity` describes."""
+    def claimed(
+        self, identity: dict[str, Any], defaults: Mapping[str, Any] | None = None
+    ) -> Iterator[None]:
+        """Holds the folder for the run whose settings and data `identity` describes.
+
+        A setting that a stored run does not list had its value in `defaults`.
+        """
         self.path.mkdir(parents=True, exist_ok=True)
         strangers = [p for p in self.path.iterdir() if not p.name.startswith(".")]
         if strangers and not self._identity.exists():
@@ -56,15 +61,16 @@ class RunFolder:
             raise InputError(f"Another process is training in {self.path}.") from error
         with lock:
             if self._checkpoint.exists() or self.model.exists():
-                self._check_same(json.loads(json.dumps(identity)))
+                self._check_same(json.loads(json.dumps(identity)), defaults or {})
             else:
                 write_json(self._identity, identity)
             for leftover in list(self.path.rglob(f"{STAGING_PREFIX}*")):
                 shutil.rmtree(leftover, ignore_errors=True)
             yield
 
-    def _check_same(self, identity: dict[str, Any]) -> None:
-        before = json.loads(self._identity.read_bytes())
+    def _check_same(self, identity: dict[str, Any], defaults: Mapping[str, Any]) -> None:
+        before = {key: defaults[key] for key in identity if key in defaults}
+        before |= json.loads(self._identity.read_bytes())
         changed = [key for key in before if before[key] != identity.get(key)]
         if changed:
             shown = "; ".join(f"{k}: {before[k]}, now {identity.get(k)}" for k in changed[:3])

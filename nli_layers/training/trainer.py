@@ -62,11 +62,12 @@ class Trainer:
         # Unlike `weights`, `variables` includes dropout's seed state.
         self._state = [*model.variables, *self.optimizer.variables]
         self.progress = run.restore(self._state) or Progress(main_epochs=settings.epochs)
-        ids = {name: tf.TensorSpec([None, None], tf.int32) for name in examples.values}
+        one_row = examples.batch(np.array([0]))
+        specs = {name: tf.TensorSpec([None, None], x.dtype) for name, x in one_row.items()}
         self._step = tf.function(
             self._update,
             input_signature=[
-                ids,
+                specs,
                 tf.TensorSpec([], tf.int32),
                 *[tf.TensorSpec([], tf.float32)] * 2,
             ],
@@ -107,7 +108,8 @@ class Trainer:
         while self.progress.step < self.total_steps:
             finished, position = divmod(self.progress.step, self.steps_per_epoch)
             random = np.random.default_rng([self.settings.seed, finished])
-            for rows in self.examples.bucketed(self.settings.batch_size, random)[position:]:
+            batches = self.examples.bucketed(self.settings.batch_size, random, finished)
+            for rows in batches[position:]:
                 yield finished + 1, self.examples.batch(rows)
 
     def _train_on(self, batch: Batch, epoch: int) -> dict[str, float]:
@@ -136,7 +138,11 @@ class Trainer:
             figures = self.objective.figures(batch, step, done)
             scaled_loss = figures["loss"] * scale
         # Dense, since a sparse gradient repeats rows and so has another norm.
-        gradients = [tf.convert_to_tensor(g) for g in tape.gradient(scaled_loss, weights)]
+        found = tape.gradient(scaled_loss, weights)
+        gradients = [
+            tf.zeros(weight.shape) if gradient is None else tf.convert_to_tensor(gradient)
+            for gradient, weight in zip(found, weights, strict=True)
+        ]
         self._adam.learning_rate = rate
         self.optimizer.apply(gradients, weights)
         return figures | {"gradient_norm": tf.linalg.global_norm(gradients) / scale}

@@ -1,4 +1,4 @@
-"""Weights carried from a trained model into a larger one."""
+"""Weights carried from a trained model into another like it."""
 
 from collections.abc import Collection
 
@@ -7,14 +7,14 @@ import numpy as np
 
 
 def transfer_weights(source: keras.Model, target: keras.Model, skip: Collection[str] = ()) -> None:
-    """Copies each layer's weights to the layer of the same name, but for the layers in `skip`.
+    """Gives each layer the weights of `source`'s of the same name, but for those in `skip`.
 
     Where a vocabulary has grown, the old weights fill the start of the axis.
     """
-    for layer in source.layers:
+    for layer in target.layers:
         if not layer.weights or layer.name in skip:
             continue
-        for old, new in zip(layer.weights, target.get_layer(layer.name).weights, strict=True):
+        for old, new in zip(source.get_layer(layer.name).weights, layer.weights, strict=True):
             values = np.array(new.numpy())
             values[tuple(map(slice, old.shape))] = old.numpy()
             new.assign(values)

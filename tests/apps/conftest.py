@@ -1,5 +1,6 @@
 import importlib
 import logging
+import string
 import sys
 
 import pytest
@@ -25,3 +26,18 @@ def command(capsys, monkeypatch, tmp_path):
         return captured
 
     return run
+
+
+@pytest.fixture
+def tiny_bert(tmp_path):
+    """A keras-hub preset folder, with random weights and room for 21 tokens."""
+    import keras_hub
+
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"换检查", *string.punctuation]
+    tokens += [start + c for c in string.ascii_lowercase + string.digits for start in ("", "##")]
+    backbone = keras_hub.models.BertBackbone(len(tokens), 2, 2, 8, 16, max_sequence_length=21)
+    backbone.save_to_preset(str(tmp_path / "bert"))
+    keras_hub.tokenizers.BertTokenizer(tokens, lowercase=True).save_to_preset(
+        str(tmp_path / "bert")
+    )
+    return tmp_path / "bert", tokens, backbone

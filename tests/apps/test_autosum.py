@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import scipy.spatial
 
 from nli_layers.tasks import Summarizer
 from tests.serving.exports import check_export
@@ -103,3 +104,26 @@ def test_the_preset_copies_specifications_whole_and_does_not_pad_a_short_answer(
     unseen, short = Summarizer.load().predict(["刹车油用什么", "刹车有异响"], answers)
     assert "DOT7刹车油" in unseen["summary"] and "4S店" in unseen["summary"]
     assert short["summary"].rstrip("。") == "建议更换刹车片"
+
+
+def test_the_recommended_recipe_starts_from_a_pretrained_table(command, tiny_bert):
+    folder, tokens, backbone = tiny_bert
+    command(
+        *("autosum", "--flagfile=builtin:flags/autosum.cfg", *SAMPLES, f"--embeddings={folder}"),
+        *("--units=4", "--embedding_width=8", "--epochs=1", "--learning_rate=0", "--samples=2"),
+        *("--max_length=4", "--export_dir="),
+    )
+    task = Summarizer.load("runs/autosum/model")
+    ours = task.model.get_layer("embedding").get_weights()[0]
+    ours = ours[[task.vocabulary.tokens.index(token) for token in "换检查"]]
+    theirs = backbone.token_embedding.get_weights()[0][[tokens.index(token) for token in "换检查"]]
+    # At the full width, the table is only shifted, turned and scaled.
+    ratios = scipy.spatial.distance.pdist(ours) / scipy.spatial.distance.pdist(theirs)
+    np.testing.assert_allclose(ratios, ratios[0], rtol=1e-4)
+
+
+def test_the_preset_quotes_no_greeting_and_a_beam_flag_chooses_beam_search(command):
+    texts = ["刹车有异响", "技师说：你好，建议更换刹车片。|技师说：不客气，祝您用车愉快！"]
+    reranked = json.loads(command("autosum", "predict", *texts).out)
+    assert reranked["summary"] == "建议更换刹车片。" and reranked["score"] > 0
+    assert json.loads(command("autosum", "predict", *texts, "--beam_width=2").out)["score"] < 0

@@ -28,3 +28,14 @@ def test_an_epoch_has_every_row_once_with_little_padding_in_a_new_order():
     cells = sum(ids.size for batch in first for ids in rows.batch(batch).values())
     assert cells < 1.15 * lengths.sum()  # Random batches would have 1.9 times.
     assert not {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
+
+
+def test_weighted_rows_take_turns():
+    def encode(a, *_):
+        return {"a": tf.strings.unicode_decode(a, "UTF-8")}
+
+    rows = [Row(("x", ""), weight=weight) for weight in [2] * 3 + [0.25] * 8]
+    weighted, random = Examples(encode, rows, ("a", "a")), np.random.default_rng(0)
+    epochs = [np.concatenate(weighted.bucketed(3, random, epoch)) for epoch in range(4)]
+    assert [len(epoch) for epoch in epochs] == [len(weighted)] * 4 == [8] * 4
+    assert np.bincount(np.concatenate(epochs)).tolist() == [8] * 3 + [1] * 8

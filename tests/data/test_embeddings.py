@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nli_layers.data.embeddings import read_word_pieces, read_word_vectors
+from nli_layers.data.embeddings import read_word_vectors
+from nli_layers.data.pretrained import Pretrained
 from nli_layers.errors import InputError
-from nli_layers.text.sentences import word_piece_splitter
+from nli_layers.text.sentences import make_tokenizer
 from nli_layers.text.vocabulary import Vocabulary
 from tests.manual import ROOT
 
@@ -40,17 +41,18 @@ def test_word_pieces_split_as_the_encoders_own_tokeniser_does():
 
     preset = "hf://sentence-transformers/all-MiniLM-L6-v2"
     try:
-        tokens, lowercase, table = read_word_pieces(preset)
+        pretrained = Pretrained.load(preset, "")
     except InputError as error:
         if "Cannot load" in str(error) and any(
             x in str(error) for x in ("onnect", "offline", "Hub")
         ):
             pytest.skip(f"the model cannot be downloaded: {error}")
         raise
+    table = pretrained.table()
     assert table.shape == (30522, 384)
     np.testing.assert_allclose(np.linalg.norm(table, axis=1), 8, rtol=1e-4)
-    vocabulary = Vocabulary(tokens)
+    vocabulary = Vocabulary(pretrained.tokens)
     lines = (ROOT / "apps/samples/snli_train.jsonl").read_text("utf-8").splitlines()
     lines = [line for line in lines if line.isascii()]
-    ours = vocabulary.ids(word_piece_splitter(vocabulary, lowercase)(tf.constant(lines)))
+    ours = vocabulary.ids(make_tokenizer(pretrained.tokenizer, vocabulary)(tf.constant(lines)))
     assert ours.to_list() == keras_hub.tokenizers.Tokenizer.from_preset(preset)(lines)

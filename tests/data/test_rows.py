@@ -7,7 +7,8 @@ import pytest
 from nli_layers.data.chats import CHAT_COLUMNS, chat_row
 from nli_layers.data.pairs import NLI_LABELS, PAIR_COLUMNS, find_labels, label_check, pair_row
 from nli_layers.data.records import Record
-from nli_layers.data.rows import Row, RowReader, hold_out
+from nli_layers.data.rows import Row, RowReader
+from nli_layers.data.splits import fold_numbers, hold_out
 from nli_layers.errors import InputError
 
 PAIRS = RowReader(PAIR_COLUMNS, "label", pair_row)
@@ -47,14 +48,14 @@ def test_rows_without_a_gold_label_are_dropped_and_counted(labelled, caplog):
 )
 def test_labels_come_from_the_data(labelled, given, expected):
     rows = PAIRS.labelled(labelled(*given), "train")
-    assert find_labels(rows) == expected
+    assert find_labels([row.target for row in rows]) == expected
     assert set(targets(PAIRS.checked(rows, label_check(expected)))) == set(expected)
 
 
 def test_a_slip_beside_the_nli_labels_is_refused_with_its_line(labelled):
     rows = PAIRS.labelled(labelled(*NLI_LABELS, "entails"), "train")
     with pytest.raises(InputError, match=r'train\.csv, line 5: unknown label "entails"'):
-        PAIRS.checked(rows, label_check(find_labels(rows)))
+        PAIRS.checked(rows, label_check(find_labels([row.target for row in rows])))
 
 
 def test_numbers_are_named_by_the_user_and_never_guessed(labelled):
@@ -105,6 +106,10 @@ def test_brand_and_model_go_in_front_of_the_question(fields, question):
 
 def test_held_out_rows_share_no_premise_with_the_rest():
     rows = [Row((f"premise {n // 3}", f"hypothesis {n}")) for n in range(90)]
+    folds = fold_numbers(rows, 3, seed=0)
+    assert len({(row.texts[0], fold) for row, fold in zip(rows, folds, strict=True)}) == len(
+        {row.texts[0] for row in rows}
+    )
     train, dev = hold_out(rows, seed=0)
     assert len(dev) == 9 and set(train + dev) == set(rows)
     assert not {row.texts[0] for row in train} & {row.texts[0] for row in dev}

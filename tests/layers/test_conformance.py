@@ -58,7 +58,10 @@ def attending(layer, ids, a, b):
 
 
 def tiny_backbone():
-    ids = {name: keras.Input((None,), dtype="int32", name=name) for name in ("token_ids", "segment_ids")}
+    ids = {
+        name: keras.Input((None,), dtype="int32", name=name)
+        for name in ("token_ids", "segment_ids")
+    }
     x = layers.Add()([layers.Embedding(VOCAB, WIDTH)(each) for each in ids.values()])
     return keras.Model(ids, {"sequence_output": x})
 

@@ -17,7 +17,12 @@ import numpy as np
 TF_STRING, TSTRING_BYTES = 7, 24
 NUMPY_TYPES = {1: np.float32, 10: np.bool_}
 # Those of tensorflow-text's op libraries that the stock server links, and the exports may use.
-TEXT_LIBRARIES = ("_normalize_ops.so", "_regex_split_ops.so", "_wordpiece_tokenizer.so")
+TEXT_LIBRARIES = (
+    "ops/_normalize_ops.so",
+    "ops/_regex_split_ops.so",
+    "ops/_wordpiece_tokenizer.so",
+    "metrics/_text_similarity_metric_ops.so",
+)
 
 
 def package(name):
@@ -102,7 +107,7 @@ def run(session, graph, feeds, fetches):
 
 def main():
     for name in TEXT_LIBRARIES:
-        checked("TF_LoadLibrary", bytes(package("tensorflow_text") / "python" / "ops" / name))
+        checked("TF_LoadLibrary", bytes(package("tensorflow_text") / "python" / name))
     graph, options = call("TF_NewGraph"), call("TF_NewSessionOptions")
     tags = byref(c_char_p(b"serve"))
     export = sys.argv[1].encode()

@@ -39,6 +39,6 @@ def test_no_marker_reaches_the_user_even_from_a_model_that_prefers_one(task):
     bias = task.model.get_layer("decoder").token_bias
     before = bias.numpy().copy()
     bias.assign(before + 50 * (np.arange(len(before)) < 3))
-    [result] = task.changed(beam_width=2).predict(["𠮷"], ["技师说：𠮷𠮷"])
+    [result] = task.changed(decoding="beam", beam_width=2).predict(["𠮷"], ["技师说：𠮷𠮷"])
     bias.assign(before)
     assert result["summary"] and "[" not in result["summary"]

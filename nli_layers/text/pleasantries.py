@@ -1,4 +1,4 @@
-"""A technician's clauses, and the pleasantries that no conclusion needs."""
+"""What a technician says that no conclusion needs."""
 
 import tensorflow as tf
 

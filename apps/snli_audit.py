@@ -1,0 +1,44 @@
+"""snli.py's `audit`: which labels a model that never saw them disbelieves."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from nli_layers.data.results import Result
+from nli_layers.data.rows import Row
+from nli_layers.data.splits import fold_numbers, hold_out
+from nli_layers.tasks import PairClassifier
+from nli_layers.tasks.objective import predict_rows
+
+log = logging.getLogger(__name__)
+
+
+def cross_validated(
+    rows: Sequence[Row],
+    train: Callable[[list[Row], list[Row], Path], PairClassifier],
+    folder: Path,
+    folds: int,
+    seed: int,
+) -> list[Result]:
+    """Each row, judged by a model that was trained, chosen and calibrated on the other folds."""
+    fold_of, judged = fold_numbers(rows, folds, seed), {}
+    for fold in range(folds):
+        log.info("Fold %d of %d.", fold + 1, folds)
+        others = [row for row, own in zip(rows, fold_of, strict=True) if own != fold]
+        task = train(*hold_out(others, seed), folder / f"fold_{fold + 1}")
+        numbers = [number for number, own in enumerate(fold_of) if own == fold]
+        results = predict_rows(task, [rows[number] for number in numbers])
+        for number, result in zip(numbers, results, strict=True):
+            row = rows[number]
+            judged[number] = as_record(row) | {
+                "predicted": result["label"],
+                "label_probability": result["probabilities"][task.labels.index(row.target)],
+                "place": row.place,
+            }
+    return [judged[number] for number in range(len(rows))]
+
+
+def as_record(row: Row) -> Result:
+    """In the form that `train` reads."""
+    texts = {"premise": row.texts[0], "hypothesis": row.texts[1], "label": row.target}
+    return texts if row.id is None else {"id": row.id} | texts

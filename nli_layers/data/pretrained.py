@@ -1,0 +1,68 @@
+"""Pretrained BERT-style encoders, through keras-hub."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+
+from nli_layers.errors import InputError
+
+# Every word piece gets this length. Training starts more slowly from unit rows.
+ROW_LENGTH = 8.0
+# Of the numbers in a table that is then trained further.
+FITTED_DEVIATION = 0.2
+
+
+@dataclasses.dataclass(frozen=True)
+class Pretrained:
+    tokens: list[str]
+    # A name for `make_tokenizer`.
+    tokenizer: str
+    backbone: Any
+
+    @classmethod
+    def load(cls, preset: str, alternatives: str) -> Self:
+        """`preset` is a keras-hub preset, an `hf://` name or a folder."""
+        import keras_hub  # Slow to import, and only this needs it.
+
+        try:
+            tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(preset)
+            backbone = keras_hub.models.Backbone.from_preset(preset, dtype="float32")
+        except Exception as error:  # The hubs' clients share no narrower class.
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(
+                f"Cannot load the encoder {preset}: {cause}\n{alternatives}"
+            ) from error
+        if not isinstance(tokenizer, keras_hub.tokenizers.WordPieceTokenizer):
+            raise InputError(f"{preset} has no word-piece tokeniser. Choose a BERT-style encoder.")
+        name = "uncased_word_pieces" if tokenizer.lowercase else "cased_word_pieces"
+        return cls(list(tokenizer.get_vocabulary()), name, backbone)
+
+    def table(self) -> np.ndarray:
+        """The word pieces' embeddings, centred, with rows of equal length."""
+        table = self.backbone.token_embedding.get_weights()[0][: len(self.tokens)]
+        table = table - table.mean(axis=0)
+        return table * (ROW_LENGTH / np.linalg.norm(table, axis=1, keepdims=True))
+
+    def fitted_to(self, tokens: Sequence[str], table: np.ndarray) -> np.ndarray:
+        """`table`, with the main components of this encoder's rows for the `tokens` it knows."""
+        ids = {token: number for number, token in enumerate(self.tokens)}
+        found = {n: ids.get(token, ids.get(token.lower())) for n, token in enumerate(tokens)}
+        rows = {number: own for number, own in found.items() if own is not None}
+        vectors = self.backbone.token_embedding.get_weights()[0][list(rows.values())]
+        vectors -= vectors.mean(axis=0)
+        vectors = vectors @ np.linalg.svd(vectors, full_matrices=False).Vh[: table.shape[1]].T
+        fitted = table.copy()
+        fitted[list(rows), : vectors.shape[1]] = vectors * (FITTED_DEVIATION / vectors.std())
+        return fitted
+
+    def config(self, layers: int, dropout: float) -> dict[str, Any]:
+        """For the first `layers` layers, or for 0 all, under whatever precision builds it."""
+        if layers > self.backbone.num_layers:
+            raise InputError(f"--encoder_layers: the encoder has only {self.backbone.num_layers}.")
+        stored = keras.saving.serialize_keras_object(self.backbone)
+        stored["config"].pop("dtype", None)
+        stored["config"] |= {"num_layers": layers or self.backbone.num_layers, "dropout": dropout}
+        return {key: stored[key] for key in ("module", "class_name", "config", "registered_name")}

@@ -1,0 +1,56 @@
+"""Of many possible summaries, the one that is most like a model's own samples."""
+
+from collections.abc import Collection
+
+import tensorflow as tf
+import tensorflow_text
+
+from nli_layers.text.extracts import join_sentences
+
+MAX_SENTENCES = 8
+
+
+def agreement(candidates: tf.Tensor, samples: tf.Tensor, beta: float) -> tf.Tensor:
+    """Each candidate's mean ROUGE-L F against the samples, over characters, from 0 to 1."""
+    own, others = (
+        tf.strings.unicode_decode(tf.strings.regex_replace(texts, " ", ""), "UTF-8")
+        for texts in (candidates, samples)
+    )
+    count = tf.size(samples)
+    pair = tf.range(tf.size(candidates) * count)
+    scores = tensorflow_text.metrics.rouge_l(
+        tf.gather(own, pair // count), tf.gather(others, pair % count), alpha=1 / (1 + beta**2)
+    ).f_measure
+    # An empty text has no precision or no recall.
+    return tf.reduce_mean(tf.reshape(tf.where(scores > 0, scores, 0.0), [-1, count]), axis=1)
+
+
+def best_extract(sentences: tf.Tensor, samples: tf.Tensor, beta: float) -> tf.Tensor:
+    """Takes one sentence after another, in their own order, while that raises the agreement."""
+    count = tf.size(sentences)
+
+    def grow(chosen: tf.Tensor, score: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        options = chosen | tf.eye(count, dtype=tf.bool)  # [option, sentence]
+        scores = agreement(join_sentences(tf.where(options, sentences, "")), samples, beta)
+        best = tf.argmax(scores)
+        return tf.ensure_shape(options[best], chosen.shape), scores[best], scores[best] > score
+
+    # An option that names a chosen sentence again is the extract as it stands, so none is worse.
+    chosen, *_ = tf.while_loop(
+        lambda chosen, score, improved: improved,
+        grow,
+        (tf.zeros([count], tf.bool), tf.constant(-1.0), count > 0),
+        maximum_iterations=MAX_SENTENCES,
+    )
+    return join_sentences(tf.where(chosen, sentences, ""))
+
+
+def consensus(
+    sentences: tf.Tensor, samples: tf.Tensor, kinds: Collection[str], beta: float
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """One row's best candidate of the `kinds`, `extracts` and `samples`; and its agreement."""
+    pools = [best_extract(sentences, samples, beta)[None]] if "extracts" in kinds else []
+    candidates = tf.concat(pools + [samples] * ("samples" in kinds), axis=0)
+    scores = agreement(candidates, samples, beta)
+    best = tf.argmax(scores)
+    return candidates[best], scores[best]
