@@ -22,12 +22,13 @@ from nli_layers.errors import InputError
 from nli_layers.evaluation.heat_map import HeatMap
 from nli_layers.evaluation.inspection import Facts, token_facts
 from nli_layers.evaluation.summaries import (
-    competition_score,
+    competition_scores,
     reference_bigrams,
     summary_metrics,
     summary_table,
+    summary_tally,
 )
-from nli_layers.evaluation.table import Table
+from nli_layers.evaluation.table import Table, Tally
 from nli_layers.tasks.summarizer import Decoding, Reranking, Summarizer
 from nli_layers.tasks.summary_objective import SummaryObjective, SummaryTraining, summary_examples
 from nli_layers.text.chats import ChatFormat, Source, read_chat
@@ -125,14 +126,18 @@ class AutosumWorkflow(Workflow[Summarizer]):
         objective = SummaryObjective(task, model, dev[: options.max_dev_rows], settings)
         return objective, summary_examples(task, train, options.max_summary_tokens)
 
-    def metrics(
-        self, task: Summarizer, rows: Sequence[Row], results: Sequence[Result]
-    ) -> tuple[dict[str, Any], Table]:
-        metrics = summary_metrics([result["summary"] for result in results], rows, task.format)
+    def tally(self, task: Summarizer, rows: Sequence[Row], results: Sequence[Result]) -> Tally:
+        return summary_tally([result["summary"] for result in results], rows, task.format)
+
+    def metrics(self, task: Summarizer, tally: Tally) -> tuple[dict[str, Any], Table]:
+        metrics = summary_metrics(tally)
         return metrics, summary_table(metrics)
 
-    def error_size(self, task: Summarizer, row: Row, result: Result) -> float:
-        return round(100 - competition_score([result["summary"]], [row.target]), 3)
+    def error_sizes(
+        self, task: Summarizer, rows: Sequence[Row], results: Sequence[Result]
+    ) -> list[float]:
+        summaries = [result["summary"] for result in results]
+        return (100 - competition_scores(summaries, [row.target for row in rows])).round(3).tolist()
 
     def heat_maps(self, row: Row, explained: Result) -> list[HeatMap]:
         if not np.any(explained["attention"]):

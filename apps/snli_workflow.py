@@ -22,10 +22,14 @@ from nli_layers.data.results import Result, write_json_lines
 from nli_layers.data.rows import Row
 from nli_layers.data.training_pairs import read_training_pairs
 from nli_layers.errors import InputError
-from nli_layers.evaluation.classification import classification_metrics, classification_table
+from nli_layers.evaluation.classification import (
+    classification_metrics,
+    classification_table,
+    classification_tally,
+)
 from nli_layers.evaluation.heat_map import HeatMap
 from nli_layers.evaluation.inspection import Facts, token_facts
-from nli_layers.evaluation.table import Table
+from nli_layers.evaluation.table import Table, Tally
 from nli_layers.tasks import PairClassifier
 from nli_layers.tasks.objective import sides
 from nli_layers.tasks.pair_objective import PairObjective, pair_examples
@@ -130,18 +134,20 @@ class SnliWorkflow(Workflow[PairClassifier]):
             )
         return PairObjective(task, model, dev), examples
 
-    def metrics(
-        self, task: PairClassifier, rows: Sequence[Row], results: Sequence[Result]
-    ) -> tuple[dict[str, Any], Table]:
+    def tally(self, task: PairClassifier, rows: Sequence[Row], results: Sequence[Result]) -> Tally:
         predicted = [result["label"] for result in results]
         confidence = [max(result["probabilities"]) for result in results]
-        gold = [row.target for row in rows]
-        metrics = classification_metrics(gold, predicted, task.labels, confidence)
+        return classification_tally([row.target for row in rows], predicted, confidence)
+
+    def metrics(self, task: PairClassifier, tally: Tally) -> tuple[dict[str, Any], Table]:
+        metrics = classification_metrics(tally, task.labels)
         return metrics, classification_table(metrics)
 
-    def error_size(self, task: PairClassifier, row: Row, result: Result) -> float:
-        chances = result["probabilities"]
-        return max(chances) - chances[task.labels.index(row.target)]
+    def error_sizes(
+        self, task: PairClassifier, rows: Sequence[Row], results: Sequence[Result]
+    ) -> list[float]:
+        answered = zip(rows, (result["probabilities"] for result in results), strict=True)
+        return [max(chances) - chances[task.labels.index(row.target)] for row, chances in answered]
 
     def heat_maps(self, row: Row, explained: Result) -> list[HeatMap]:
         if "hypothesis_attention" not in explained:

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from nli_layers.data import files
 from nli_layers.data.columns import Columns, canonical
@@ -33,22 +33,21 @@ def read_records(
     path: Path, columns: Columns, split: str = "test", encoding: str | None = None
 ) -> Iterator[Record]:
     """Every row that is not blank, in order."""
-    name, data = files.read_bytes(path, split)
-    if data.startswith(b"PAR1"):
-        return _parquet(name, data, columns)
-    text = files.decode(name, data, encoding)
-    if not re.search(r"\S", text):
-        raise InputError(f"{name}: the file is empty.")
-    if re.match(r"\s*\{", text):
-        return _objects(_json_lines(name, text), columns)
-    if re.match(r"\s*\[\s*[\[{\]]", text):
-        return _objects(_json_array(name, text), columns)
-    return _table(name, text, columns)
-
-
-def _lines(text: str) -> Iterator[str]:
-    """Unlike `str.splitlines`, lazy, and it leaves U+2028 and its kin inside the line."""
-    return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+    with files.opened(path, split) as (name, content):
+        if content.read(4) == b"PAR1":
+            yield from _parquet(name, content, columns)
+            return
+        text = files.Text(name, content, encoding)
+        filled = filter(None, map(str.strip, text.lines()))
+        start = "".join(line[:100] for line in itertools.islice(filled, 2))
+        if not start:
+            raise InputError(f"{name}: the file is empty.")
+        if start.startswith("{"):
+            yield from _objects(_json_lines(name, text), columns)
+        elif re.match(r"\[\s*[\[{\]]", start):
+            yield from _objects(_json_array(name, "".join(text.lines())), columns)
+        else:
+            yield from _table(name, text, columns)
 
 
 def _record(place: str, values: dict[str, Any], columns: Columns) -> Record:
@@ -91,8 +90,8 @@ def _json_fault(error: Exception) -> str:
     return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
-def _json_lines(name: str, text: str) -> Iterator[tuple[str, Any] | Record]:
-    for number, line in enumerate(_lines(text), start=1):
+def _json_lines(name: str, text: files.Text) -> Iterator[tuple[str, Any] | Record]:
+    for number, line in enumerate(text.lines(), start=1):
         place = f"{name}, line {number}"
         # Files joined end to end carry a byte-order mark in the middle.
         if line := line.lstrip("\ufeff").strip():
@@ -111,37 +110,34 @@ def _json_array(name: str, text: str) -> Iterator[tuple[str, Any]]:
     return ((f"{name}, item {number}", item) for number, item in enumerate(items, start=1))
 
 
-def _parquet(name: str, data: bytes, columns: Columns) -> Iterator[Record]:
+def _parquet(name: str, content: IO[bytes], columns: Columns) -> Iterator[Record]:
     import pyarrow.parquet  # Slow to import, and few files need it.
 
     try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
+        file = pyarrow.parquet.ParquetFile(content, buffer_size=files.BLOCK_BYTES, pre_buffer=False)
         header = file.schema_arrow.names
         if complaint := columns.complaint(header):
             raise InputError(f"{name}: {complaint}.")
         wanted = {field: header[at] for field, at in columns.locate(header).items()}
-        table = file.read(sorted(set(wanted.values())))
+        # Hugging Face stores a label as a number, and the names in the metadata.
+        metadata = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        features = metadata.get("info", {}).get("features", {})
+        names = {c: dict(enumerate(features.get(c, {}).get("names", []))) for c in wanted.values()}
+        batches = file.iter_batches(4096, columns=list(names))
+        for number, row in enumerate((row for each in batches for row in each.to_pylist()), 1):
+            cells = {c: names[c].get(x, x) if names[c] else x for c, x in row.items()}
+            fields = {field: cells[column] for field, column in wanted.items()}
+            yield _record(f"{name}, row {number}", fields, columns)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{name}: not a whole Parquet file ({error}).") from error
-    # Hugging Face stores a label as a number, and the names in the metadata.
-    metadata = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-    features = metadata.get("info", {}).get("features", {})
-    cells = {}
-    for field, column in wanted.items():
-        names = dict(enumerate(features.get(column, {}).get("names", [])))
-        values = table[column].to_pylist()
-        cells[field] = [names.get(value, value) for value in values] if names else values
-    for row in range(table.num_rows):
-        yield _record(
-            f"{name}, row {row + 1}", {field: cells[field][row] for field in cells}, columns
-        )
 
 
-def _find_header(name: str, text: str, columns: Columns) -> tuple[int, str, list[str]]:
+def _find_header(name: str, text: files.Text, columns: Columns) -> tuple[int, str, list[str]]:
     """The header's line number, delimiter and names. Titles may stand above it."""
+    top = [line[:100_000] for line in itertools.islice(text.lines(), MAX_LINES_ABOVE_HEADER + 1)]
     candidates = [
-        (number, delimiter, next(csv.reader([line[:100_000]], delimiter=delimiter), []))
-        for number, line in enumerate(itertools.islice(_lines(text), MAX_LINES_ABOVE_HEADER + 1), 1)
+        (number, delimiter, next(csv.reader([line], delimiter=delimiter), []))
+        for number, line in enumerate(top, start=1)
         for delimiter in "\t,;|"
     ]
     for number, delimiter, header in candidates:
@@ -149,7 +145,7 @@ def _find_header(name: str, text: str, columns: Columns) -> tuple[int, str, list
             while not header[-1].strip():
                 header.pop()
             return number, delimiter, header
-    if re.search(r"^\s*(\{|\[\s*\{)\s*\"", text[:10_000], flags=re.MULTILINE):
+    if re.search(r"^\s*(\{|\[\s*\{)\s*\"", "".join(top), flags=re.MULTILINE):
         raise InputError(f"{name}, line 1: remove the text that stands before the JSON.")
     number, _, header = max(
         candidates, key=lambda found: (len(columns.locate(found[2])), len(found[2]) > 1, -found[0])
@@ -158,11 +154,11 @@ def _find_header(name: str, text: str, columns: Columns) -> tuple[int, str, list
 
 
 def _cells(
-    text: str, header_line: int, delimiter: str, quoted: bool
+    text: files.Text, header_line: int, delimiter: str, quoted: bool
 ) -> Iterator[tuple[int, list[str] | csv.Error]]:
     """Each row below the header, with the line that it starts on."""
     reader = csv.reader(
-        itertools.islice(_lines(text), header_line, None),
+        itertools.islice(text.lines(), header_line, None),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
@@ -178,7 +174,7 @@ def _cells(
             yield line, error
 
 
-def _table(name: str, text: str, columns: Columns) -> Iterator[Record]:
+def _table(name: str, text: files.Text, columns: Columns) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
     header_line, delimiter, header = _find_header(name, text, columns)
     positions = columns.locate(header)

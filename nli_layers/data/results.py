@@ -1,13 +1,15 @@
 """Predictions, written as JSON Lines or CSV."""
 
 import csv
+import itertools
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from nli_layers.atomic import staged
+from nli_layers.data.spool import spooled
 
 Result = dict[str, Any]
 
@@ -23,8 +25,15 @@ def write_json_lines(path: Path, results: Iterable[Result]) -> None:
         file.writelines(json_line(result) + "\n" for result in results)
 
 
-def write_csv(path: Path, results: Sequence[Result]) -> None:
-    header = list(dict.fromkeys(key for result in results for key in result))
+def write_csv(path: Path, results: Iterable[Result]) -> None:
+    """The columns are the keys of all results, so those are made before a line is written."""
+    header: dict[str, None] = {}
+
+    def noted(result: Result) -> Result:
+        header.update(dict.fromkeys(result))
+        return result
+
+    results = itertools.chain.from_iterable(spooled(map(noted, results)))
     with staged(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_inert, header))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from nli_layers.data.columns import Columns
@@ -35,6 +35,23 @@ class Row:
 Check = Callable[[Row], Row]
 
 
+@dataclasses.dataclass
+class _Noted:
+    """How many rows have something wrong with them, and the first."""
+
+    count: int = 0
+    place: str = ""
+    cause: str = ""
+
+    def note(self, place: str, cause: str | None) -> None:
+        if cause:
+            self.count, self.place, self.cause = (
+                self.count + 1,
+                self.place or place,
+                self.cause or cause,
+            )
+
+
 @dataclasses.dataclass(frozen=True)
 class RowReader:
     """Reads one task's rows from any supported file.
@@ -53,37 +70,46 @@ class RowReader:
     def labelled(
         self, paths: Sequence[Path], split: str, check: Check = lambda row: row
     ) -> list[Row]:
-        """The rows to train or evaluate on."""
+        return [row for path in paths for row in self.each_labelled(path, split, check)]
+
+    def each_labelled(self, path: Path, split: str, check: Check) -> Iterator[Row]:
+        """The rows to train or evaluate on. What is wrong with the file is raised at its end."""
+        doubtful, bad, dropped, kept = _Noted(), _Noted(), 0, 0
         columns = self.columns.requiring(self.target)
-        rows = []
-        for path in paths:
-            found = [self._row(r) for r in read_records(path, columns, split, self.encoding)]
-            doubtful = [row for row in found if row.doubt]
-            if len(doubtful) > max(MAX_DOUBTFUL_SHARE * len(found), 1):
-                raise InputError(
-                    f"{doubtful[0].place} and {len(doubtful) - 1:,} more: {doubtful[0].doubt}."
-                )
-            labelled = [row for row in found if not row.unlabelled]
-            kept = self.checked(labelled, lambda row: check(row) if row.target else self._bare(row))
-            dropped = len(found) - len(labelled)
-            told = f"; {dropped:,} without a gold label dropped" if dropped else ""
-            if not kept:
-                raise InputError(f"{path}: no usable rows{told}.")
-            log.info("%s: %s %s rows%s.", path, f"{len(kept):,}", split, told)
-            rows += kept
-        return rows
+        for row in map(self._row, read_records(path, columns, split, self.encoding)):
+            doubtful.note(row.place, row.doubt)
+            if row.unlabelled:
+                dropped += 1
+                continue
+            if not row.fault:
+                row = check(row) if row.target else self._bare(row)
+            bad.note(row.place, row.fault)
+            if not row.fault:
+                kept += 1
+                yield row
+        if doubtful.count > max(MAX_DOUBTFUL_SHARE * (kept + dropped + bad.count), 1):
+            raise InputError(f"{doubtful.place} and {doubtful.count - 1:,} more: {doubtful.cause}.")
+        self._refuse(bad)
+        told = f"; {dropped:,} without a gold label dropped" if dropped else ""
+        if not kept:
+            raise InputError(f"{path}: no usable rows{told}.")
+        log.info("%s: %s %s rows%s.", path, f"{kept:,}", split, told)
 
     def checked(self, rows: Sequence[Row], check: Check) -> list[Row]:
         """The sound rows, as `check` leaves them. A bad row is an error, or skipped and counted."""
-        rows = [row if row.fault else check(row) for row in rows]
-        self._refuse([row for row in rows if row.fault])
+        rows, bad = [row if row.fault else check(row) for row in rows], _Noted()
+        for row in rows:
+            bad.note(row.place, row.fault)
+        self._refuse(bad)
         return [row for row in rows if not row.fault]
 
-    def unlabelled(self, path: Path) -> list[Row]:
+    def unlabelled(self, path: Path) -> Iterator[Row]:
         """Every row, to predict. One that is skipped as bad keeps its place, with no text."""
-        records = list(read_records(path, self.columns.without(self.target), "test", self.encoding))
-        self._refuse([self._row(record) for record in records if record.fault])
-        return [self._row(record) for record in records]
+        bad = _Noted()
+        for record in read_records(path, self.columns.without(self.target), "test", self.encoding):
+            bad.note(record.place, record.fault)
+            yield self._row(record)
+        self._refuse(bad)
 
     def everything(self, path: Path, split: str) -> list[Row]:
         """Every row, good or bad, with its target if it has one."""
@@ -97,10 +123,10 @@ class RowReader:
     def _bare(self, row: Row) -> Row:
         return dataclasses.replace(row, fault=f"the {self.target} is empty")
 
-    def _refuse(self, bad: Sequence[Row]) -> None:
-        if not bad:
+    def _refuse(self, bad: _Noted) -> None:
+        if not bad.count:
             return
-        first = f"{bad[0].place}: {bad[0].fault}"
+        first = f"{bad.place}: {bad.cause}"
         if not self.skip_bad_rows:
-            raise InputError(f"{first}. --skip_bad_rows skips bad rows ({len(bad):,} here).")
-        log.info("Bad rows skipped: %s. The first: %s.", f"{len(bad):,}", first)
+            raise InputError(f"{first}. --skip_bad_rows skips bad rows ({bad.count:,} here).")
+        log.info("Bad rows skipped: %s. The first: %s.", f"{bad.count:,}", first)

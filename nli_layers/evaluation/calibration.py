@@ -1,10 +1,9 @@
-"""Whether a classifier is right as often as it says."""
+"""Makes a classifier right as often as it says."""
 
 import numpy as np
 import scipy.optimize
 import scipy.special
 
-BINS = 15
 # The deviation of a normal prior on the temperature's logarithm. On a few dev rows that are all
 # right, the plain fit would run to zero.
 PRIOR_DEVIATION = 0.5
@@ -20,9 +19,3 @@ def fit_temperature(probabilities: np.ndarray, gold: np.ndarray) -> float:
         return prior - scaled[np.arange(len(gold)), gold].sum()
 
     return round(float(np.exp(scipy.optimize.minimize_scalar(cost, bounds=(-3, 3)).x)), 4)
-
-
-def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over bins of equal width."""
-    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
-    return float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(correct))

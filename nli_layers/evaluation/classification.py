@@ -1,43 +1,49 @@
 """How well labels were predicted."""
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import scipy.stats
 import sklearn.metrics
 
-from nli_layers.evaluation.calibration import calibration_error
-from nli_layers.evaluation.table import Table
+from nli_layers.evaluation.table import Table, Tally
+
+# Equal ranges of confidence, within which the calibration error compares it with accuracy.
+BINS = 15
 
 
-def classification_metrics(
-    gold: Sequence[str],
-    predicted: Sequence[str],
-    labels: Sequence[str],
-    confidence: Sequence[float],
-) -> dict[str, Any]:
-    """Accuracy with its 95% Wilson interval, figures by class, and `confusion[gold][predicted]`.
+def classification_tally(
+    gold: Sequence[str], predicted: Sequence[str], confidence: Sequence[float]
+) -> Tally:
+    """`confidence` is the probability that was given to each predicted label."""
+    tally: Any = collections.Counter(zip(gold, predicted, strict=True))
+    for truth, guess, chance in zip(gold, predicted, confidence, strict=True):
+        tally[min(int(chance * BINS), BINS - 1)] += chance - (truth == guess)
+    return tally
 
-    `confidence` is the probability that was given to each predicted label.
-    """
-    right = [truth == guess for truth, guess in zip(gold, predicted, strict=True)]
-    correct = sum(right)
-    interval = scipy.stats.binomtest(correct, len(gold)).proportion_ci(method="wilson")
+
+def classification_metrics(tally: Tally, labels: Sequence[str]) -> dict[str, Any]:
+    """Accuracy with its 95% Wilson interval, figures by class, and `confusion[gold][predicted]`."""
+    cells = [cell for cell in tally if isinstance(cell, tuple)]
+    gold, predicted = zip(*cells, strict=True)
+    counts = [tally[cell] for cell in cells]
+    rows, correct = sum(counts), sum(tally[label, label] for label in labels)
+    interval = scipy.stats.binomtest(correct, rows).proportion_ci(method="wilson")
     by_class = sklearn.metrics.precision_recall_fscore_support(
-        gold, predicted, labels=labels, zero_division=0
+        gold, predicted, labels=labels, sample_weight=counts, zero_division=0
     )
     return {
-        "rows": len(gold),
-        "accuracy": correct / len(gold),
+        "rows": rows,
+        "accuracy": correct / rows,
         "accuracy_interval": [float(interval.low), float(interval.high)],
-        "calibration_error": calibration_error(np.array(confidence), np.array(right)),
+        "calibration_error": sum(abs(tally[number]) for number in range(BINS)) / rows,
         "labels": list(labels),
         "classes": {
-            label: {"precision": float(p), "recall": float(r), "f1": float(f1), "rows": int(rows)}
-            for label, p, r, f1, rows in zip(labels, *by_class, strict=True)
+            label: {"precision": float(p), "recall": float(r), "f1": float(f1), "rows": int(n)}
+            for label, p, r, f1, n in zip(labels, *by_class, strict=True)
         },
-        "confusion": sklearn.metrics.confusion_matrix(gold, predicted, labels=labels).tolist(),
+        "confusion": [[tally[truth, guess] for guess in labels] for truth in labels],
     }
 
 

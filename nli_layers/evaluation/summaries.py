@@ -1,5 +1,6 @@
 """How good summaries are. ROUGE and the competition's score run to 100, shares to 1."""
 
+import collections
 import dataclasses
 import functools
 import re
@@ -15,7 +16,7 @@ from rouge_score import rouge_scorer, tokenizers
 from nli_layers.data.batches import chunks, columns
 from nli_layers.data.rows import Row
 from nli_layers.evaluation.baselines import baseline_summaries
-from nli_layers.evaluation.table import Table, percent
+from nli_layers.evaluation.table import Table, Tally, percent
 from nli_layers.text.chats import MAX_CHARACTERS, ChatFormat, read_chat
 from nli_layers.text.prose import collapse_spaces, split_prose
 
@@ -43,70 +44,63 @@ class RougeTokenizer(tokenizers.Tokenizer):
         return tokens
 
 
-def competition_score(summaries: Sequence[str], references: Sequence[str]) -> float:
-    """ROUGE-L F with β = 1.2 over characters, without white space, averaged over rows."""
+def competition_scores(summaries: Sequence[str], references: Sequence[str]) -> np.ndarray:
+    """Each row's ROUGE-L F with β = 1.2 over characters, without white space."""
     characters = [
         tf.strings.unicode_decode([_squeezed(text) for text in texts], "UTF-8")
         for texts in (summaries, references)
     ]
     scores = tensorflow_text.metrics.rouge_l(*characters, alpha=1 / (1 + BETA**2)).f_measure
     # An empty summary has no precision.
-    return 100 * float(np.nan_to_num(scores.numpy()).mean(dtype="float64"))
+    return 100 * np.nan_to_num(scores.numpy()).astype("float64")
 
 
 def overlap_scores(summaries: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    scorer = rouge_scorer.RougeScorer(list(ROUGE_NAMES), tokenizer=RougeTokenizer())
-    pairs = list(zip(references, summaries, strict=True))
-    rouge = [scorer.score(*pair) for pair in pairs]
-    return {
-        "competition_score": competition_score(summaries, references),
-        **{
-            name: 100 * statistics.fmean(row[kind].fmeasure for row in rouge)
-            for kind, name in ROUGE_NAMES.items()
-        },
-        "exact_match": statistics.fmean(_squeezed(a) == _squeezed(b) for a, b in pairs),
-    }
+    return {name: statistics.fmean(x) for name, x in _overlaps(summaries, references).items()}
 
 
-def summary_metrics(
-    summaries: Sequence[str], rows: Sequence[Row], form: ChatFormat
-) -> dict[str, Any]:
-    """The model's figures, the baselines' on the same rows, and what cutting the source costs."""
+def summary_tally(summaries: Sequence[str], rows: Sequence[Row], form: ChatFormat) -> Tally:
+    """For each system and figure, the sum and the count of the values whose mean it is."""
     answers, references = [row.texts[1] for row in rows], [row.target for row in rows]
     wanted, sources = _tokens(references), _tokens([" ".join(row.texts) for row in rows])
 
-    def figures(texts: Sequence[str]) -> dict[str, float | None]:
+    def values(texts: Sequence[str]) -> dict[str, Sequence[float]]:
         written = _tokens(texts)
-        grams = [_ngrams(tokens, REPEAT_SIZE) for tokens in written]
-        grounded = _share_found(map(_with_digits, written), sources)
+        grams = [collections.Counter(_ngrams(tokens, REPEAT_SIZE)) for tokens in written]
         return {
-            **overlap_scores(texts, references),
-            "digit_tokens_kept": _share_found(map(_with_digits, wanted), written),
-            "invented_numbers": None if grounded is None else 1 - grounded,
-            "repetition": sum(len(g) - len(set(g)) for g in grams) / max(sum(map(len, grams)), 1),
-            "characters": statistics.fmean(map(len, texts)),
+            **_overlaps(texts, references),
+            "digit_tokens_kept": _found(map(_with_digits, wanted), written),
+            "invented_numbers": [not x for x in _found(map(_with_digits, written), sources)],
+            "repetition": [seen > 0 for row in grams for n in row.values() for seen in range(n)],
+            "characters": list(map(len, texts)),
         }
 
-    return {
-        "rows": len(rows),
-        **figures(summaries),
-        "baselines": {name: figures(texts) for name, texts in baseline_summaries(answers).items()},
-        "reference_bigrams": reference_bigrams(rows, form),
-    }
+    systems = {"model": summaries, **baseline_summaries(answers)}
+    groups: dict[str, Any] = {name: values(texts) for name, texts in systems.items()}
+    groups["reference_bigrams"] = _bigrams_found(rows, form)
+    tally: Tally = collections.Counter()
+    for group, figures in groups.items():
+        for name, numbers in figures.items():
+            tally[group, name, "sum"], tally[group, name, "count"] = sum(numbers), len(numbers)
+    return tally
+
+
+def summary_metrics(tally: Tally) -> dict[str, Any]:
+    """The model's figures, the baselines' on the same rows, and what cutting the source costs."""
+    groups: dict[str, dict[str, float | None]] = collections.defaultdict(dict)
+    for group, name, _ in tally:
+        count, nothing = tally[group, name, "count"], 0.0 if name == "repetition" else None
+        groups[group][name] = tally[group, name, "sum"] / count if count else nothing
+    model, bigrams = groups.pop("model"), groups.pop("reference_bigrams")
+    rows = tally["model", "characters", "count"]
+    return {"rows": rows, **model, "baselines": dict(groups), "reference_bigrams": bigrams}
 
 
 def reference_bigrams(rows: Sequence[Row], form: ChatFormat) -> dict[str, float | None]:
     """The share of the references' bigrams that the sources hold, `whole` and as `cut`."""
-    wanted = [_ngrams(tokens, 2) for tokens in _tokens([row.target for row in rows])]
-
-    def share(form: ChatFormat) -> float | None:
-        sources = (read_chat(a, b, form).tokens.to_list() for a, b, _ in columns(rows))
-        return _share_found(wanted, (_ngrams(tokens, 2) for chunk in sources for tokens in chunk))
-
-    uncut = dataclasses.replace(
-        form, question_characters=MAX_CHARACTERS, answer_characters=MAX_CHARACTERS
-    )
-    return {"whole": share(uncut), "cut": share(form)}
+    return {
+        name: statistics.fmean(x) if x else None for name, x in _bigrams_found(rows, form).items()
+    }
 
 
 def summary_table(metrics: dict[str, Any]) -> Table:
@@ -147,8 +141,32 @@ def _ngrams(tokens: list[bytes], size: int) -> list[tuple[bytes, ...]]:
     return [tuple(tokens[start : start + size]) for start in range(len(tokens) - size + 1)]
 
 
-def _share_found(items: Iterable[list[Any]], places: Iterable[list[Any]]) -> float | None:
-    """Of all rows' items, the share that stand in their own row's place; None without items."""
-    rows = zip(items, map(set, places), strict=True)
-    found = [item in place for row, place in rows for item in row]
-    return statistics.fmean(found) if found else None
+def _overlaps(summaries: Sequence[str], references: Sequence[str]) -> dict[str, Sequence[float]]:
+    scorer = rouge_scorer.RougeScorer(list(ROUGE_NAMES), tokenizer=RougeTokenizer())
+    pairs = list(zip(references, summaries, strict=True))
+    rouge = [scorer.score(*pair) for pair in pairs]
+    return {
+        "competition_score": competition_scores(summaries, references).tolist(),
+        **{name: [100 * row[kind].fmeasure for row in rouge] for kind, name in ROUGE_NAMES.items()},
+        "exact_match": [_squeezed(a) == _squeezed(b) for a, b in pairs],
+    }
+
+
+def _bigrams_found(rows: Sequence[Row], form: ChatFormat) -> dict[str, list[bool]]:
+    wanted = [_ngrams(tokens, 2) for tokens in _tokens([row.target for row in rows])]
+
+    def found(form: ChatFormat) -> list[bool]:
+        sources = (read_chat(a, b, form).tokens.to_list() for a, b, _ in columns(rows))
+        return _found(wanted, (_ngrams(tokens, 2) for chunk in sources for tokens in chunk))
+
+    uncut = dataclasses.replace(
+        form, question_characters=MAX_CHARACTERS, answer_characters=MAX_CHARACTERS
+    )
+    return {"whole": found(uncut), "cut": found(form)}
+
+
+def _found(items: Iterable[list[Any]], places: Iterable[list[Any]]) -> list[bool]:
+    """For all rows' items, whether each stands in its own row's place."""
+    return [
+        item in place for row, place in zip(items, map(set, places), strict=True) for item in row
+    ]

@@ -1,7 +1,8 @@
 """A table of text, for the terminal and for the report."""
 
+import collections
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import rich.box
 import rich.console
@@ -9,6 +10,9 @@ import rich.table
 from rich.text import Text
 
 from nli_layers.terminal import printable
+
+# Sums over rows, from which figures are made. Those of two sets of rows add up.
+Tally = collections.Counter[Any]
 
 
 class Table(NamedTuple):

@@ -24,8 +24,8 @@ def predict_rows(task: Task, rows: Sequence[Row]) -> list[Result]:
 class TaskObjective(Generic[TaskT]):
     """Trains `model` for `task`.
 
-    Under mixed precision `model` is a twin of the task's own, which stays float32: that one is
-    scored, stored and exported.
+    Under mixed precision or on several devices, `model` is a twin of the task's own, which stays
+    plain and float32: that one is scored, stored and exported.
     """
 
     def __init__(self, task: TaskT, model: keras.Model, dev_rows: Sequence[Row]) -> None:

@@ -14,6 +14,7 @@ from nli_layers.layers.masking import attention_entropy
 from nli_layers.tasks.objective import TaskObjective, predict_rows
 from nli_layers.tasks.pair_classifier import PairClassifier, with_attention
 from nli_layers.tasks.task import Tensors
+from nli_layers.training.cluster import Share
 
 
 def pair_examples(
@@ -44,17 +45,17 @@ class PairObjective(TaskObjective[PairClassifier]):
         self._network = with_attention(model)
         self._temperature = 1.0
 
-    def figures(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor) -> Tensors:
+    def figures(self, batch: Tensors, share: Share, step: tf.Tensor, done: tf.Tensor) -> Tensors:
         outputs = self._network({name: batch[name] for name in self.task.example}, training=True)
         chances, logits = batch["chances"], outputs["logits"]
         correct = tf.argmax(logits, axis=1) == tf.argmax(chances, axis=1)
         figures = {
-            "loss": tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(chances, logits)),
-            "accuracy": tf.reduce_mean(tf.cast(correct, tf.float32)),
+            "loss": share.mean(tf.nn.softmax_cross_entropy_with_logits(chances, logits)),
+            "accuracy": share.mean(tf.cast(correct, tf.float32)),
         }
         if "a_to_b" in outputs:
             both = attention_entropy(outputs["a_to_b"]) + attention_entropy(outputs["b_to_a"])
-            figures["attention_entropy"] = both / 2
+            figures["attention_entropy"] = share.mean(both / 2)
         return figures
 
     def dev_scores(self) -> dict[str, float]:

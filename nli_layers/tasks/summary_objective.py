@@ -18,6 +18,7 @@ from nli_layers.tasks.task import Tensors
 from nli_layers.text.chats import read_chat
 from nli_layers.text.prose import collapse_spaces, split_prose
 from nli_layers.text.vocabulary import BEGIN, END
+from nli_layers.training.cluster import Share
 
 log = logging.getLogger(__name__)
 
@@ -68,13 +69,14 @@ class SummaryObjective(TaskObjective[Summarizer]):
         self._encoder, self._decoder = encoder_of(model), model.get_layer("decoder")
         self._greedy = task.changed(decoding="beam", beam_width=1)
 
-    def figures(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor) -> Tensors:
+    def figures(self, batch: Tensors, share: Share, step: tf.Tensor, done: tf.Tensor) -> Tensors:
         settings, targets = self.settings, batch["target"][:, 1:]
         figures, use_truth = {}, None
         if min(settings.teacher_forcing, settings.final_teacher_forcing) < 1:
             chance = settings.teacher_forcing * (1 - done) + settings.final_teacher_forcing * done
-            coins = tf.random.stateless_uniform(tf.shape(targets), seed=[settings.seed, step])
-            use_truth, figures["teacher_forcing"] = coins < chance, chance
+            shape = [share.batch_size, tf.shape(targets)[1]]
+            coins = tf.gather(tf.random.stateless_uniform(shape, [settings.seed, step]), share.rows)
+            use_truth, figures["teacher_forcing"] = coins < chance, share.mean(chance)
         source = encode(self._encoder, batch, training=True)
         log_probs, attention = self._decoder.log_likelihood(
             batch["target"], source, use_truth, training=True
@@ -82,12 +84,12 @@ class SummaryObjective(TaskObjective[Summarizer]):
 
         real = tf.cast(targets != 0, tf.float32)
         weights = tf.where(targets == self.task.vocabulary.end_id, settings.end_weight, real)
-        loss = -tf.reduce_sum(weights * log_probs) / tf.reduce_sum(weights)
+        loss = -share.mean(log_probs, weights)
         if settings.coverage_weight:
-            repeated = tf.reduce_sum(real * coverage_loss(attention)) / tf.reduce_sum(real)
+            repeated = share.mean(coverage_loss(attention), real)
             loss, figures["coverage_loss"] = loss + settings.coverage_weight * repeated, repeated
         entropy = attention_entropy(attention * real[:, :, None])
-        return figures | {"loss": loss, "attention_entropy": entropy}
+        return figures | {"loss": loss, "attention_entropy": share.mean(entropy)}
 
     def dev_scores(self) -> dict[str, float]:
         summaries = [

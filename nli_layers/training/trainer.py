@@ -16,6 +16,8 @@ import tensorflow as tf
 
 from nli_layers.data.batches import Batch, Examples
 from nli_layers.errors import InputError
+from nli_layers.training.adam import FusedAdam
+from nli_layers.training.cluster import Cluster, Share, sum_over_replicas
 from nli_layers.training.monitor import Monitor
 from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings
@@ -32,8 +34,11 @@ class Objective(Protocol):
 
     model: keras.Model
 
-    def figures(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor) -> Tensors:
-        """The batch's `loss`, and other scalars to watch. `done` runs from 0 to 1 over the run."""
+    def figures(self, batch: Tensors, share: Share, step: tf.Tensor, done: tf.Tensor) -> Tensors:
+        """The `loss` and other scalars to watch, each from `share.mean`.
+
+        `batch` holds the share's rows. `done` runs from 0 to 1 over the run.
+        """
 
     def dev_scores(self) -> dict[str, float]:
         """Figures on the dev rows. The model with the highest first one is kept."""
@@ -49,30 +54,30 @@ class Trainer:
     """Trains, keeps the best model in the run folder, and resumes where a run was stopped."""
 
     def __init__(
-        self, objective: Objective, examples: Examples, settings: TrainingSettings, run: RunFolder
+        self,
+        objective: Objective,
+        examples: Examples,
+        settings: TrainingSettings,
+        run: RunFolder,
+        cluster: Cluster | None = None,
     ) -> None:
         self.objective, self.examples, self.settings, self.run = objective, examples, settings, run
+        self.cluster = cluster or Cluster()
         self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
         model = objective.model
-        self._adam = keras.optimizers.Adam(global_clipnorm=settings.clip_norm or None)
-        # The wrapper unscales the gradients before Adam clips them.
-        scaled = model.dtype_policy.name == "mixed_float16"
-        self.optimizer = keras.optimizers.LossScaleOptimizer(self._adam) if scaled else self._adam
-        self.optimizer.build(model.trainable_variables)
+        with self.cluster.strategy.scope():
+            self.optimizer = self._adam = FusedAdam(global_clipnorm=settings.clip_norm or None)
+            if model.dtype_policy.name == "mixed_float16":
+                # The wrapper unscales the gradients before Adam clips them.
+                self.optimizer = keras.optimizers.LossScaleOptimizer(self._adam)
+            self.optimizer.build(model.trainable_variables)
         # Unlike `weights`, `variables` includes dropout's seed state.
         self._state = [*model.variables, *self.optimizer.variables]
-        self.progress = run.restore(self._state) or Progress(main_epochs=settings.epochs)
+        self.progress = self._restore()
         one_row = examples.batch(np.array([0]))
         specs = {name: tf.TensorSpec([None, None], x.dtype) for name, x in one_row.items()}
-        self._step = tf.function(
-            self._update,
-            input_signature=[
-                specs,
-                tf.TensorSpec([], tf.int32),
-                *[tf.TensorSpec([], tf.float32)] * 2,
-            ],
-            autograph=False,
-        )
+        scalars = [tf.TensorSpec([], kind) for kind in (tf.int32, tf.float32, tf.float32)]
+        self._step = tf.function(self._update, input_signature=[specs, *scalars], autograph=False)
 
     @property
     def total_steps(self) -> int:
@@ -84,26 +89,44 @@ class Trainer:
             log.info(
                 "Resuming %s at step %d of %d.", self.run.path, progress.step, self.total_steps
             )
-        with Monitor(self.run.logs, progress.step) as monitor, _stop_requests() as stop_requested:
+        monitoring = Monitor(self.run.logs, progress.step) if self.cluster.is_chief else None
+        with monitoring or contextlib.nullcontext(), _stop_requests() as stop_requested:
             saved_at = time.monotonic()
-            for epoch, batch in self._batches():
-                figures = self._train_on(batch, epoch)
-                monitor.step(progress.step, self.total_steps, epoch, figures)
-                self.objective.after_step(progress.step)
+            for epoch, batch in self.batches():
+                figures = self.train_on(batch, epoch)
                 ends_epoch = progress.step % self.steps_per_epoch == 0
+                if monitoring:
+                    monitoring.step(progress.step, self.total_steps, epoch, figures)
+                    self.objective.after_step(progress.step)
+                    if ends_epoch:
+                        dev = self._check_dev(epoch)
+                        progress.history.append(monitoring.end_epoch(progress.step, epoch, dev))
                 if ends_epoch:
-                    dev = self._check_dev(epoch)
-                    progress.history.append(monitor.end_epoch(progress.step, epoch, dev))
-                stop = stop_requested()
-                if ends_epoch or stop or time.monotonic() - saved_at > SECONDS_PER_CHECKPOINT:
+                    progress.main_epochs = int(self.cluster.from_chief(progress.main_epochs))
+                stop = self.cluster.total(stop_requested())
+                due = ends_epoch or stop or time.monotonic() - saved_at > SECONDS_PER_CHECKPOINT
+                if due and self.cluster.is_chief:
                     self.run.save(self._state, progress)
                     saved_at = time.monotonic()
                 if stop:
+                    self.cluster.total(0)  # No worker leaves before the chief has saved.
                     log.info("Saved at step %d. The same command resumes.", progress.step)
                     raise KeyboardInterrupt
         return progress
 
-    def _batches(self) -> Iterator[tuple[int, Batch]]:
+    def _restore(self) -> Progress:
+        """Only the chief needs the checkpoint: it tells the other workers."""
+        cluster = self.cluster
+        stored = self.run.restore(self._state) if cluster.is_chief else None
+        progress = stored or Progress(main_epochs=self.settings.epochs)
+        position = cluster.from_chief([progress.step, progress.main_epochs])
+        progress.step, progress.main_epochs = map(int, position)
+        if progress.step and cluster.workers > 1:
+            for variable in self._state:
+                variable.assign(cluster.from_chief(variable.numpy()).astype(variable.dtype))
+        return progress
+
+    def batches(self) -> Iterator[tuple[int, Batch]]:
         """The batches still to come, each with its epoch, counted from one."""
         while self.progress.step < self.total_steps:
             finished, position = divmod(self.progress.step, self.steps_per_epoch)
@@ -112,7 +135,8 @@ class Trainer:
             for rows in batches[position:]:
                 yield finished + 1, self.examples.batch(rows)
 
-    def _train_on(self, batch: Batch, epoch: int) -> dict[str, float]:
+    def train_on(self, batch: Batch, epoch: int) -> dict[str, float]:
+        """Takes one step, and gives its figures."""
         step, settings = self.progress.step, self.settings
         if epoch > self.progress.main_epochs:
             rate = settings.final_learning_rate
@@ -132,20 +156,29 @@ class Trainer:
         return figures | {"learning_rate": rate}
 
     def _update(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor, rate: tf.Tensor) -> Tensors:
-        weights = self.objective.model.trainable_variables
-        scale = self.optimizer.scale_loss(tf.constant(1.0))
-        with tf.GradientTape() as tape:
-            figures = self.objective.figures(batch, step, done)
-            scaled_loss = figures["loss"] * scale
-        # Dense, since a sparse gradient repeats rows and so has another norm.
-        found = tape.gradient(scaled_loss, weights)
-        gradients = [
-            tf.zeros(weight.shape) if gradient is None else tf.convert_to_tensor(gradient)
-            for gradient, weight in zip(found, weights, strict=True)
-        ]
+        """One step, on one device or on many. Each replica takes its own rows of `batch`."""
+
+        def on_replica() -> Tensors:
+            share = Share.of(tf.shape(next(iter(batch.values())))[0])
+            own = {name: tf.gather(column, share.rows) for name, column in batch.items()}
+            weights = self.objective.model.trainable_variables
+            scale = self.optimizer.scale_loss(tf.constant(1.0))
+            with tf.GradientTape() as tape:
+                figures = self.objective.figures(own, share, step, done)
+                scaled_loss = figures["loss"] * scale
+            # Dense, since a sparse gradient repeats rows and so has another norm.
+            gradients = [
+                tf.zeros(weight.shape) if found is None else tf.convert_to_tensor(found)
+                for found, weight in zip(tape.gradient(scaled_loss, weights), weights, strict=True)
+            ]
+            gradients, figures = sum_over_replicas((gradients, figures))
+            self.optimizer.apply(gradients, weights)
+            return figures | {"gradient_norm": tf.linalg.global_norm(gradients) / scale}
+
+        strategy = self.cluster.strategy
         self._adam.learning_rate = rate
-        self.optimizer.apply(gradients, weights)
-        return figures | {"gradient_norm": tf.linalg.global_norm(gradients) / scale}
+        each = strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
+        return strategy.experimental_local_results(each)[0]
 
     def _check_dev(self, epoch: int) -> dict[str, float]:
         """Scores the model if that is due, keeps it if it is the best, and stops early if stale."""

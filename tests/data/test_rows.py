@@ -80,7 +80,7 @@ def test_bad_rows_stop_training_or_are_skipped_and_keep_their_place_in_predictio
     with pytest.raises(InputError, match=r"line 3: the premise is empty\..*3 here"):
         PAIRS.labelled([path], "train")
     with pytest.raises(InputError, match="line 5"):
-        PAIRS.unlabelled(path)
+        list(PAIRS.unlabelled(path))
     lenient = dataclasses.replace(PAIRS, skip_bad_rows=True)
     assert targets(lenient.labelled([path], "train")) == ["x", "y"]
     assert [bool(row.fault) for row in lenient.unlabelled(path)] == [

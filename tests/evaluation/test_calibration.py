@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from nli_layers.evaluation.calibration import calibration_error, fit_temperature
+from nli_layers.evaluation.calibration import fit_temperature
 
 
 def test_the_temperature_turns_the_stated_odds_into_the_true_ones():
@@ -15,8 +15,3 @@ def test_the_temperature_turns_the_stated_odds_into_the_true_ones():
 
 def test_a_few_right_answers_do_not_make_a_model_certain():
     assert 0.6 < fit_temperature(np.tile([0.9, 0.1], (5, 1)), np.zeros(5, int)) < 1
-
-
-def test_gaps_in_different_bins_do_not_cancel():
-    confidence, correct = np.array([1.0, 1.0, 0.5, 0.5]), np.array([True, False, True, True])
-    assert calibration_error(confidence, correct) == pytest.approx(0.5)

@@ -4,7 +4,12 @@ from rouge_score.rouge_scorer import RougeScorer
 from nli_layers.data.chats import CHAT_COLUMNS, chat_row
 from nli_layers.data.rows import Row, RowReader
 from nli_layers.evaluation.baselines import baseline_summaries
-from nli_layers.evaluation.summaries import competition_score, overlap_scores, summary_metrics
+from nli_layers.evaluation.summaries import (
+    competition_scores,
+    overlap_scores,
+    summary_metrics,
+    summary_tally,
+)
 from nli_layers.text.chats import ChatFormat
 
 
@@ -12,7 +17,9 @@ def test_the_competition_score_is_rouge_l_over_characters():
     # The longest common subsequence is 换油，: case and marks count, and spaces do not.
     precision, recall = 3 / 4, 3 / 6
     expected = 100 * 2.44 * precision * recall / (recall + 1.44 * precision)
-    assert competition_score(["换 油，a", ""], ["更换机油，A", "换"]) == pytest.approx(expected / 2)
+    assert competition_scores(["换 油，a", ""], ["更换机油，A", "换"]) == pytest.approx(
+        [expected, 0]
+    )
 
 
 def test_rouge_counts_chinese_characters():
@@ -38,7 +45,9 @@ def test_baselines_take_the_technicians_turns():
 
 def test_numbers_repetition_and_the_cost_of_cutting():
     rows = [Row(("", "换5W-30机油4L"), "5W-30机油4L")]
-    metrics = summary_metrics(["5W-30 6L 7L 好好好好好"], rows, ChatFormat(80, 7, True, True))
+    metrics = summary_metrics(
+        summary_tally(["5W-30 6L 7L 好好好好好"], rows, ChatFormat(80, 7, True, True))
+    )
     assert metrics["digit_tokens_kept"] == 1 / 2
     assert metrics["invented_numbers"] == pytest.approx(2 / 3)
     assert metrics["repetition"] == 1 / 5

@@ -5,6 +5,7 @@ import tensorflow as tf
 from nli_layers.data.rows import Row
 from nli_layers.tasks import Summarizer
 from nli_layers.tasks.summary_objective import SummaryObjective, SummaryTraining, summary_examples
+from nli_layers.training.cluster import Share
 from tests.shipped import PRESETS
 
 ROWS = [Row(("", "换0W-99机油"), "换0W-99"), Row(("抖动", "检查火花塞"), "检查火花塞")]
@@ -31,7 +32,7 @@ def test_the_loss_leaves_out_padding_and_weighs_the_end_token(task, monkeypatch)
     monkeypatch.setattr(decoder, "log_likelihood", lambda *_, training: (log_probs, attention))
     settings = SummaryTraining(1, 1, 2, 0.5, sample_every=0, keep_best_by="rouge_l", seed=0)
     batch = summary_examples(task, ROWS, max_tokens=64).batch(np.arange(2))
-    figures = SummaryObjective(task, task.model, ROWS, settings).figures(batch, 0, 0.0)
+    figures = SummaryObjective(task, task.model, ROWS, settings).figures(batch, Share.of(2), 0, 0.0)
     assert float(figures["loss"]) == pytest.approx((1 + 2 + 6 + 5 + 8) / 11 + 0.5 * 2 / 9)
 
 

@@ -26,10 +26,10 @@ class Toy:
         self.model = keras.Model(x, dense(keras.layers.Dropout(dropout, seed=0)(x)))
         self.scores, self.slope, self.stop_at, self.saved = list(scores), slope, stop_at, []
 
-    def figures(self, batch, step, done):
+    def figures(self, batch, share, step, done):
         x = tf.cast(batch["x"], tf.float32) * [3, 4]
         outputs = tf.cast(self.model(x, training=True), tf.float32)
-        return {"loss": self.slope * tf.reduce_mean(outputs)}
+        return {"loss": self.slope * share.mean(outputs[:, 0])}
 
     def dev_scores(self):
         return {"score": self.scores.pop(0) if self.scores else 0.0}
