@@ -40,8 +40,8 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p .venv/typed && ln -sfn ../../apps .venv/typed/nli_apps
-	MYPYPATH=.venv/typed $(BIN)/mypy -p nli_layers -p nli_apps
-	$(BIN)/mypy saved_models/query.py
+	MYPYPATH=.venv/typed $(BIN)/mypy -p nli_layers -p nli_apps -p benchmarks
+	$(BIN)/mypy saved_models/query.py docs/teacher.py
 
 check-install:
 	PYTHON=$(PYTHON) .ci/check-install

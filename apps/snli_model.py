@@ -50,10 +50,12 @@ def build_model(
     vocabulary_size: int,
     label_count: int,
     vectors: Mapping[int, np.ndarray] | None = None,
+    embedding: layers.Embedding | None = None,
 ) -> keras.Model:
     """A model from `premise` and `hypothesis` ids, padded with zeros, to logits.
 
-    `vectors` are pretrained embeddings, by id. The other tokens' start at random.
+    `vectors` are pretrained embeddings, by id. The other tokens' start at random. Or else
+    `embedding` is another model's layer, to share.
     """
     inputs = {
         name: keras.Input((None,), dtype="int32", name=name) for name in ("premise", "hypothesis")
@@ -63,7 +65,7 @@ def build_model(
         backbone.token_embedding.trainable = not design.freeze_embeddings
         pair, bias = list(CrossEncoder(backbone, name="encoder")(*inputs.values())), None
     else:
-        embedding = _embedding(design, vocabulary_size, vectors or {})
+        embedding = embedding or _embedding(design, vocabulary_size, vectors or {})
         pair, bias = _encode(design, _both(embedding, list(inputs.values())))
     if design.architecture == "mean_pooling":
         pair = _both(MaskedPooling(["mean"], name="pooling"), pair)

@@ -117,7 +117,9 @@ class SnliWorkflow(Workflow[PairClassifier]):
 
     def build_like(self, task: PairClassifier) -> keras.Model:
         design = Architecture(**task.settings["model"])
-        return build_model(design, len(task.vocabulary), len(task.labels))
+        # It never changes, and workers cannot send each other 8-bit integers.
+        frozen = task.model.get_layer("embedding") if design.int8_embeddings else None
+        return build_model(design, len(task.vocabulary), len(task.labels), embedding=frozen)
 
     def objective(
         self, task: PairClassifier, model: keras.Model, train: Sequence[Row], dev: Sequence[Row]

@@ -187,13 +187,14 @@ class Trainer:
             return {}
         scores = self.objective.dev_scores()
         score = next(iter(scores.values()))
-        if progress.best_score is None or score > progress.best_score:
+        best = -math.inf if progress.best_score is None else progress.best_score
+        progress.checks_since_best = 0 if score > best else progress.checks_since_best + 1
+        # On few dev rows ties are common, and the later model has learned more.
+        if score >= best:
             self.objective.save(self.run.model)
-            progress.best_score, progress.best_epoch, progress.checks_since_best = score, epoch, 0
-        else:
-            progress.checks_since_best += 1
+            progress.best_score, progress.best_epoch = score, epoch
         if 0 < settings.patience <= progress.checks_since_best and epoch < progress.main_epochs:
-            log.info("Stopping early: nothing has beaten epoch %d.", progress.best_epoch)
+            log.info("Stopping early: %d dev checks brought no gain.", settings.patience)
             progress.main_epochs = epoch
         return scores
 

@@ -70,7 +70,8 @@ def assert_same_state(app, *folders):
     first, *others = (np.load(folder / f"runs/{app}/checkpoint.npz") for folder in folders)
     for other in others:
         assert set(other) == set(first)
-        for key in set(first) - {"progress"}:
+        # The rest are dropout's seeds.
+        for key in (key for key in first if first[key].dtype == "float32"):
             np.testing.assert_allclose(other[key], first[key], atol=2e-5, err_msg=key)
 
 

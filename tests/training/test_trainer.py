@@ -67,7 +67,7 @@ def test_schedules(settings, factors):
 def test_it_keeps_the_best_stops_early_and_ends_at_the_low_rate(tmp_path):
     toy = Toy(scores=[1, 3, 2, 3, 2])
     progress = trainer(toy, tmp_path, patience=2, final_epochs=1, learning_rate=0.1).train()
-    assert toy.saved == [3, 6] and progress.best_epoch == 2
+    assert toy.saved == [3, 6, 12] and progress.best_epoch == 4
     assert [row["learning_rate"] for row in progress.history] == pytest.approx([0.1] * 4 + [1e-5])
     # Under a constant gradient, each of Adam's steps is as long as the rate.
     np.testing.assert_allclose(toy.model.get_weights()[0], -(1.2 + 3e-5), rtol=1e-4)
