@@ -77,7 +77,7 @@ def define_flags() -> flags.FlagValues:
     consensus = Section(values, "Consensus")
     consensus.count("samples", 32, "How many summaries the model draws, to judge candidates by.")
     consensus.texts("candidates", ["extracts"], "extracts of the answer, samples, or both.")
-    consensus.number("consensus_beta", 1.2, "ROUGE-L's β in judging; more gives longer summaries.")
+    consensus.count("sample_padding", 30, "Characters added to samples, for longer summaries.", 0)
 
     beam = Section(values, "Beam search")
     beam.count("beam_width", 3, "1 is greedy search.")

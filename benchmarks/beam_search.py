@@ -45,7 +45,7 @@ def peer_search(task: Any, width: int, source: Any) -> Any:
         log_probs, cache, _ = decoder.step(prompt[:, index - 1], cache, constants)
         return log_probs, None, cache
 
-    prompt = tf.one_hot([0] * len(source.memory), MAX_LENGTH + 1, vocabulary.begin_id, 0)
+    prompt = tf.one_hot([0] * source.memory.shape[0], MAX_LENGTH + 1, vocabulary.begin_id, 0)
     sampler = keras_hub.samplers.BeamSampler(width)
     return sampler(step, prompt, state, index=1, stop_token_ids=[vocabulary.end_id])[:, 1:]
 
@@ -65,7 +65,8 @@ def side(search: Search, path: Path) -> dict[str, Job]:
     task = Summarizer.load()
     decoder, vocabulary = task.model.get_layer("decoder"), task.vocabulary
     rows = list(RowReader(CHAT_COLUMNS, "summary", chat_row).unlabelled(path))[:ROWS]
-    ids = task.source_ids(read_chat(*map(tf.constant, sides(rows)), task.format))
+    question, answer = map(tf.constant, sides(rows))
+    ids = task.source_ids(read_chat(question, answer, task.format))
     # One length for all rows, since `BeamSampler` needs to know the size of the logits.
     whole = encode(encoder_of(task.model), {name: x.to_tensor() for name, x in ids.items()})
     source_tokens = float(np.mean(ids["source"].row_lengths()))

@@ -5,6 +5,7 @@ python -m benchmarks.make_batches SNLI_TRAIN AUTOMASTER_TRAIN batches.npz
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +19,10 @@ LENGTH_PERCENTILE = 95
 
 
 def main(snli_path: str, autosum_path: str, output: str) -> None:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for kind, path in ((SnliWorkflow, snli_path), (AutosumWorkflow, autosum_path)):
         app = kind.task_class.name
-        workflow = kind(reference_options(app))
+        workflow: Any = kind(reference_options(app))
         rows = workflow.read_training([Path(path)])[0][:MAX_ROWS]
         task = workflow.new_task(rows)
         _, examples = workflow.objective(task, task.model, rows, [])

@@ -8,10 +8,12 @@ import tensorflow_text
 from nli_layers.text.extracts import join_sentences
 
 MAX_SENTENCES = 8
+# The competition's β of 1.2.
+ALPHA = 1 / 2.44
 
 
-def agreement(candidates: tf.Tensor, samples: tf.Tensor, beta: float) -> tf.Tensor:
-    """Each candidate's mean ROUGE-L F against the samples, over characters, from 0 to 1."""
+def agreement(candidates: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
+    """Each candidate's mean competition score against the samples, from 0 to 1."""
     own, others = (
         tf.strings.unicode_decode(tf.strings.regex_replace(texts, " ", ""), "UTF-8")
         for texts in (candidates, samples)
@@ -19,19 +21,19 @@ def agreement(candidates: tf.Tensor, samples: tf.Tensor, beta: float) -> tf.Tens
     count = tf.size(samples)
     pair = tf.range(tf.size(candidates) * count)
     scores = tensorflow_text.metrics.rouge_l(
-        tf.gather(own, pair // count), tf.gather(others, pair % count), alpha=1 / (1 + beta**2)
+        tf.gather(own, pair // count), tf.gather(others, pair % count), alpha=ALPHA
     ).f_measure
     # An empty text has no precision or no recall.
     return tf.reduce_mean(tf.reshape(tf.where(scores > 0, scores, 0.0), [-1, count]), axis=1)
 
 
-def best_extract(sentences: tf.Tensor, samples: tf.Tensor, beta: float) -> tf.Tensor:
+def best_extract(sentences: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
     """Takes one sentence after another, in their own order, while that raises the agreement."""
     count = tf.size(sentences)
 
     def grow(chosen: tf.Tensor, score: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
         options = chosen | tf.eye(count, dtype=tf.bool)  # [option, sentence]
-        scores = agreement(join_sentences(tf.where(options, sentences, "")), samples, beta)
+        scores = agreement(join_sentences(tf.where(options, sentences, "")), samples)
         best = tf.argmax(scores)
         return tf.ensure_shape(options[best], chosen.shape), scores[best], scores[best] > score
 
@@ -46,11 +48,16 @@ def best_extract(sentences: tf.Tensor, samples: tf.Tensor, beta: float) -> tf.Te
 
 
 def consensus(
-    sentences: tf.Tensor, samples: tf.Tensor, kinds: Collection[str], beta: float
+    sentences: tf.Tensor, samples: tf.Tensor, kinds: Collection[str], padding: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """One row's best candidate of the `kinds`, `extracts` and `samples`; and its agreement."""
-    pools = [best_extract(sentences, samples, beta)[None]] if "extracts" in kinds else []
+    """One row's best candidate of the `kinds`, `extracts` and `samples`; and its agreement.
+
+    As judges, the samples get `padding` more characters, which match nothing. A small model's
+    samples stop too early, and would otherwise favour a candidate that does too.
+    """
+    judges = samples + "\x01" * padding
+    pools = [best_extract(sentences, judges)[None]] if "extracts" in kinds else []
     candidates = tf.concat(pools + [samples] * ("samples" in kinds), axis=0)
-    scores = agreement(candidates, samples, beta)
+    scores = agreement(candidates, judges)
     best = tf.argmax(scores)
     return candidates[best], scores[best]

@@ -11,6 +11,7 @@ from nli_layers.tasks.task import Task, Tensors
 from nli_layers.text.characters import bounded_utf8
 from nli_layers.text.sentences import make_tokenizer
 from nli_layers.text.vocabulary import BEGIN, END, Vocabulary
+from nli_layers.training.recurrence import cpu_recurrence
 
 # The most that prediction reads of each sentence. Past either limit it sets `truncated`.
 MAX_TOKENS = 512
@@ -75,7 +76,8 @@ class PairClassifier(Task):
     def explain(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
         (a, a_cut), (b, b_cut) = self.tokenize(premise), self.tokenize(hypothesis)
         ids = {"premise": self.vocabulary.ids(a), "hypothesis": self.vocabulary.ids(b)}
-        outputs = self._network({name: side.to_tensor() for name, side in ids.items()})
+        with cpu_recurrence():
+            outputs = self._network({name: side.to_tensor() for name, side in ids.items()})
         has_text = tf.minimum(a.row_lengths(), b.row_lengths()) > 2
         logits = tf.where(has_text[:, None], outputs["logits"] / self.temperature, 0.0)
         labels = tf.constant(self.labels)

@@ -18,6 +18,7 @@ from nli_layers.text.copying import copied_tokens, copy_ids
 from nli_layers.text.extracts import quotable_sentences
 from nli_layers.text.prose import join_prose, split_prose
 from nli_layers.text.vocabulary import BEGIN, END, Vocabulary
+from nli_layers.training.recurrence import cpu_recurrence
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Reranking:
     decoding: str = "beam"
     samples: int = 32
     candidates: Sequence[str] = ("extracts",)
-    consensus_beta: float = 1.2
+    sample_padding: int = 30
 
 
 def encoder_of(model: keras.Model) -> keras.Model:
@@ -133,7 +134,8 @@ class Summarizer(Task):
 
     def _encoded(self, source: Source) -> Encoded:
         ids = {name: ragged.to_tensor() for name, ragged in self.source_ids(source).items()}
-        return encode(self._encoder, ids)
+        with cpu_recurrence():
+            return encode(self._encoder, ids)
 
     def _search(self, source: Source, return_attention: bool) -> Tensors:
         vocabulary = self.vocabulary
@@ -164,7 +166,7 @@ class Summarizer(Task):
             ids = sample(self._decoder, self._encoded(own), self.vocabulary, how.samples, length)
             tokens = copied_tokens(tf.reshape(ids, [1, -1]), own.tokens, self.vocabulary)
             samples = join_prose(tf.ragged.boolean_mask(tf.reshape(tokens, [-1, length]), ids != 0))
-            return consensus(sentences[row], samples, how.candidates, how.consensus_beta)
+            return consensus(sentences[row], samples, how.candidates, how.sample_padding)
 
         rows = tf.range(tf.size(source.truncated))
         summary, score = tf.map_fn(choose, rows, fn_output_signature=(tf.string, tf.float32))

@@ -9,7 +9,8 @@ from nli_layers.text.roles import ANSWERER, OWNER
 
 _MARKS = ANSWERER + OWNER
 _SENTENCE_END = r"[。！？；!?;]+[”）)]?|\. "
-_ASKS = r".*(?:[？?][？?。！!]*|[吗么呢][，。！,!]*) ?"
+# A longer sentence that ends in a question mostly gives advice first.
+_ASKS = r".{0,19}(?:[？?][？?。！!]*|[吗么呢][，。！,!]*) ?"
 
 
 def quotable_sentences(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> tf.RaggedTensor:

@@ -28,5 +28,5 @@ class FusedAdam(keras.optimizers.Adam):
         )
 
     def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
-        """Keras would sum over the replicas here, after clipping each one's own part."""
+        """The trainer has summed them over the replicas, in order to clip the sum."""
         return grads_and_vars

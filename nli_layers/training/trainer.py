@@ -19,6 +19,7 @@ from nli_layers.errors import InputError
 from nli_layers.training.adam import FusedAdam
 from nli_layers.training.cluster import Cluster, Share, sum_over_replicas
 from nli_layers.training.monitor import Monitor
+from nli_layers.training.recurrence import cpu_recurrence
 from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings
 
@@ -66,9 +67,8 @@ class Trainer:
         self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
         model = objective.model
         with self.cluster.strategy.scope():
-            self.optimizer = self._adam = FusedAdam(global_clipnorm=settings.clip_norm or None)
+            self.optimizer = self._adam = FusedAdam()
             if model.dtype_policy.name == "mixed_float16":
-                # The wrapper unscales the gradients before Adam clips them.
                 self.optimizer = keras.optimizers.LossScaleOptimizer(self._adam)
             self.optimizer.build(model.trainable_variables)
         # Unlike `weights`, `variables` includes dropout's seed state.
@@ -172,12 +172,20 @@ class Trainer:
                 for found, weight in zip(tape.gradient(scaled_loss, weights), weights, strict=True)
             ]
             gradients, figures = sum_over_replicas((gradients, figures))
+            norm, limit = tf.linalg.global_norm(gradients) / scale, self.settings.clip_norm
+            if limit:
+                # Most steps are within the limit, and are spared a pass over the gradients.
+                unclipped = gradients
+                gradients = tf.cond(
+                    norm > limit, lambda: [g * (limit / norm) for g in unclipped], lambda: unclipped
+                )
             self.optimizer.apply(gradients, weights)
-            return figures | {"gradient_norm": tf.linalg.global_norm(gradients) / scale}
+            return figures | {"gradient_norm": norm}
 
         strategy = self.cluster.strategy
         self._adam.learning_rate = rate
-        each = strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
+        with cpu_recurrence():
+            each = strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
         return strategy.experimental_local_results(each)[0]
 
     def _check_dev(self, epoch: int) -> dict[str, float]:

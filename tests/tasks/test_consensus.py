@@ -12,7 +12,7 @@ from tests.shipped import sample_pairs
 
 
 def test_agreement_is_the_competitions_score_against_each_sample():
-    scores = agreement(tf.constant(["甲乙 丙", ""]), tf.constant(["甲丙丁戊", ""]), beta=1.2)
+    scores = agreement(tf.constant(["甲乙 丙", ""]), tf.constant(["甲丙丁戊", ""]))
     precision, recall = 2 / 3, 2 / 4
     f = 2.44 * precision * recall / (recall + 1.44 * precision)
     assert scores.numpy().tolist() == pytest.approx([f / 2, 0])
@@ -29,7 +29,16 @@ def test_agreement_is_the_competitions_score_against_each_sample():
 def test_the_candidate_nearest_to_the_samples_wins(kinds, expected):
     sentences = tf.constant(["查油路。", "我看看图片再说吧。", "换火花塞，"])
     samples = tf.constant(["换火花塞", "先查油路。换火花塞。", "先查油路。换火花塞了"])
-    assert consensus(sentences, samples, kinds, 1.2)[0].numpy().decode() == expected
+    assert consensus(sentences, samples, kinds, padding=0)[0].numpy().decode() == expected
+
+
+def test_padding_favours_the_longer_extract():
+    sentences, samples = (
+        tf.constant(["换火花塞。", "再看看油路。"]),
+        tf.constant(["换火花塞。查油"]),
+    )
+    short, long = (consensus(sentences, samples, ["extracts"], n)[0].numpy() for n in (0, 30))
+    assert (short.decode(), long.decode()) == ("换火花塞。", "换火花塞。再看看油路。")
 
 
 class Constants(NamedTuple):
