@@ -3,7 +3,8 @@
     pip install torch transformers
     python teacher.py cross-encoder/nli-MiniLM2-L6-H768 pairs.jsonl > teacher.jsonl
 
-The input is JSON Lines with `premise` and `hypothesis`. The output has one line for each.
+The input is JSON Lines with `premise` and `hypothesis`. The output has one line for each, with
+the texts too, so that it can also serve as dev rows.
 """
 
 import itertools
@@ -33,10 +34,15 @@ def main(name: str, path: str) -> None:
                 texts = [pairs[row] for row in batch.tolist()]
                 inputs = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
                 chances[batch] = model(**inputs.to(device)).logits.softmax(-1).cpu()
-            for row in chances.tolist():
+            for (a, b), row in zip(pairs, chances.tolist(), strict=True):
                 named = zip(labels, row, strict=True)
                 result = {f"probability_{label}": float(f"{p:.4g}") for label, p in named}
-                print(json.dumps({"label": labels[row.index(max(row))]} | result))
+                print(
+                    json.dumps(
+                        {"premise": a, "hypothesis": b, "label": labels[row.index(max(row))]}
+                        | result
+                    )
+                )
 
 
 if __name__ == "__main__":
