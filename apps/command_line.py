@@ -69,8 +69,10 @@ def run(
         errors.ResourceExhaustedError,
         errors.OutOfRangeError,
         errors.PermissionDeniedError,
+        errors.UnavailableError,
     ) as error:
-        # TensorFlow's words for a full disk or memory, a size limit and a read-only folder.
+        # TensorFlow's words for a full disk or memory, a size limit, a read-only folder and a
+        # worker that is gone.
         _fail(printable(re.sub(r"\{\{.*?\}\} ", "", error.message).splitlines()[0]))
     except KeyboardInterrupt:
         _fail("Interrupted.", status=130)
