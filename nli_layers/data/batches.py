@@ -1,6 +1,8 @@
 """Tokenised rows, and batches of similar lengths."""
 
+import concurrent.futures
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -43,7 +45,8 @@ class Examples:
         bucket_by: tuple[str, str],
         dense: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        parts = [encode(*chunk) for chunk in columns(rows)]
+        with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+            parts = list(pool.map(lambda chunk: encode(*chunk), columns(rows)))
         self.bucket_by, self.dense = bucket_by, dense or {}
         weights = np.array([row.weight for row in rows])
         # For each weight, its rows and how many of them an epoch takes.

@@ -22,9 +22,12 @@ def pair_examples(
 ) -> Examples:
     """`chances` are what to learn: the gold label, the teacher's probabilities, or their mix."""
 
-    def encode(*columns: tf.Tensor) -> dict[str, tf.RaggedTensor]:
-        a, b = (task.vocabulary.ids(task.tokenize(text, max_tokens)[0]) for text in columns[:2])
-        return {"premise": a, "hypothesis": b}
+    def ids(texts: tf.Tensor) -> tf.RaggedTensor:
+        different, which = tf.unique(texts)  # A premise often has several hypotheses.
+        return tf.gather(task.vocabulary.ids(task.tokenize(different, max_tokens)[0]), which)
+
+    def encode(premise: tf.Tensor, hypothesis: tf.Tensor, _: tf.Tensor) -> Tensors:
+        return {"premise": ids(premise), "hypothesis": ids(hypothesis)}
 
     chances = np.eye(len(task.labels), dtype="float32")[_label_numbers(task, rows)]
     if taught := [number for number, row in enumerate(rows) if row.teacher]:
