@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -10,7 +11,10 @@ import sys
 import numpy as np
 import pytest
 
-from tests.shipped import sample
+from nli_layers.tasks import PairClassifier
+from nli_layers.tasks.objective import TaskObjective
+from tests.serving.exports import check_export
+from tests.shipped import sample, sample_pairs
 
 # Neither file divides into even shares, and each ends in a batch of one row.
 SHARED = ["--units=4", "--embedding_width=6", "--dropout=0", "--epochs=2", "--clip_norm=0.05"]
@@ -62,7 +66,7 @@ def finish(*processes):
     finally:
         for process in processes:
             process.kill()
-    assert [process.returncode for process in processes] == [0] * len(processes), errors
+    assert not any(process.returncode for process in processes), "\n".join(errors)
     return errors
 
 
@@ -89,11 +93,19 @@ def test_two_devices_and_two_workers_reach_the_weights_of_one(app, command, tmp_
 
 
 def test_workers_resume_from_the_chiefs_checkpoint_alone(command, tmp_path, monkeypatch):
-    extra = ["--init_from=builtin:presets/snli", "--learning_rate=0", "--precision=mixed_float16"]
     with monkeypatch.context() as patch:
-        patch.setattr("nli_layers.training.trainer.threading.Event.is_set", lambda _: True)
-        command("snli", *arguments("snli"), *extra, status=130)
+        patch.setattr(TaskObjective, "after_step", lambda *_: signal.raise_signal(signal.SIGTERM))
+        command("snli", *arguments("snli"), status=130)
     shutil.copytree("runs", tmp_path / "worker_0/runs")
-    errors = finish(*start_workers("snli", tmp_path, *extra, "--export_dir=out"))
-    assert all("at step 1 of 4" in text for text in errors)
-    assert (tmp_path / "worker_0/out/1/saved_model.pb").exists()
+    command("snli", *arguments("snli"))
+    assert all("at step 1 of 4" in text for text in finish(*start_workers("snli", tmp_path)))
+    assert_same_state("snli", tmp_path, tmp_path / "worker_0")
+
+
+def test_workers_tune_the_preset_in_float16_and_the_chief_exports(tmp_path):
+    few = [f"--train_data={sample('snli', 'test')}", "--epochs=1", "--batch_size=15"]
+    extra = ["--init_from=builtin:presets/snli", "--precision=mixed_float16", "--export_dir=out"]
+    finish(*start_workers("snli", tmp_path, *few, *extra))
+    export = tmp_path / "worker_0/out/1"
+    task = PairClassifier.load(tmp_path / "worker_0/runs/snli/model")
+    check_export(export, task, sample_pairs("snli")[:3])
