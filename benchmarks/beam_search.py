@@ -18,21 +18,19 @@ from benchmarks.harness import Job, compare
 ROWS, MAX_LENGTH = 32, 64
 BEAMS, BATCH_SIZES = (3, 5), (1, 32)
 
-# From a task, a beam width and an `Encoded` to ids `[batch, MAX_LENGTH]`.
-Search = Callable[[Any, int, Any], Any]
+# From a task, a beam width, the end token and an `Encoded` to ids `[batch, MAX_LENGTH]`.
+Search = Callable[[Any, int, int, Any], Any]
 
 
-def our_search(task: Any, width: int, source: Any) -> Any:
+def our_search(task: Any, width: int, end_id: int, source: Any) -> Any:
     from nli_layers import BeamSearchDecoder
 
     decoder, vocabulary = task.model.get_layer("decoder"), task.vocabulary
-    search = BeamSearchDecoder(
-        decoder.step, vocabulary.begin_id, vocabulary.end_id, MAX_LENGTH, width
-    )
+    search = BeamSearchDecoder(decoder.step, vocabulary.begin_id, end_id, MAX_LENGTH, width)
     return search(*decoder.start(source, MAX_LENGTH)).ids[:, 0]
 
 
-def peer_search(task: Any, width: int, source: Any) -> Any:
+def peer_search(task: Any, width: int, end_id: int, source: Any) -> Any:
     import keras_hub
     import tensorflow as tf
 
@@ -47,7 +45,7 @@ def peer_search(task: Any, width: int, source: Any) -> Any:
 
     prompt = tf.one_hot([0] * source.memory.shape[0], MAX_LENGTH + 1, vocabulary.begin_id, 0)
     sampler = keras_hub.samplers.BeamSampler(width)
-    return sampler(step, prompt, state, index=1, stop_token_ids=[vocabulary.end_id])[:, 1:]
+    return sampler(step, prompt, state, index=1, stop_token_ids=[end_id])[:, 1:]
 
 
 def side(search: Search, path: Path) -> dict[str, Job]:
@@ -71,14 +69,14 @@ def side(search: Search, path: Path) -> dict[str, Job]:
     whole = encode(encoder_of(task.model), {name: x.to_tensor() for name, x in ids.items()})
     source_tokens = float(np.mean(ids["source"].row_lengths()))
 
-    def job(width: int, size: int) -> Job:
-        compiled = tf.function(functools.partial(search, task, width), autograph=False)
+    def job(width: int, size: int, end_id: int = vocabulary.end_id) -> Job:
+        compiled = tf.function(functools.partial(search, task, width, end_id), autograph=False)
         batches = [
             tf.nest.map_structure(lambda x, n=n: x[n : n + size], whole)
             for n in range(0, ROWS, size)
         ]
         found = np.concatenate(list(map(compiled, batches)))
-        is_end = found == vocabulary.end_id
+        is_end = found == end_id
         real = np.cumsum(is_end, axis=1) - is_end == 0
         marked = np.pad(found, ((0, 0), (1, 0)), constant_values=vocabulary.begin_id)
         score = (decoder.log_likelihood(tf.constant(marked), whole)[0].numpy() * real).sum() / ROWS
@@ -93,7 +91,11 @@ def side(search: Search, path: Path) -> dict[str, Job]:
         )
 
     cases = itertools.product(BEAMS, BATCH_SIZES)
-    return {f"beam {width}, batches of {size}": job(width, size) for width, size in cases}
+    jobs = {f"beam {width}, batches of {size}": job(width, size) for width, size in cases}
+    # With padding as the end token neither side can stop early, which shows the cost of a step.
+    for size in BATCH_SIZES:
+        jobs[f"beam 3, batches of {size}, {MAX_LENGTH} steps"] = job(3, size, end_id=0)
+    return jobs
 
 
 def main(path: str) -> None:

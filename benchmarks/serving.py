@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.harness import Job, compare
 
 PEER = "cross-encoder/nli-MiniLM2-L6-H768"
-ROWS, BATCH_SIZE, SINGLE_ROWS = 512, 64, 50
+ROWS, BATCH_SIZE, SINGLE_ROWS = 256, 64, 50
 
 Pairs = Sequence[tuple[str, str]]
 
