@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import gc
 import hashlib
 import json
 import logging
@@ -101,6 +102,8 @@ class TrainingWorkflow(abc.ABC, Generic[TaskT]):
         """Reads every file now, so that a bad row cannot spoil a finished run."""
         paths = self.training_paths()
         weights = map(float, self.options.train_weights or [1] * len(paths))
+        # Rows form no cycles, and looking through millions of them for some is slow.
+        gc.set_threshold(100_000)
         train = [
             row if weight == 1 else dataclasses.replace(row, weight=weight)
             for rows, weight in zip(self.read_training(paths), weights, strict=True)

@@ -92,9 +92,9 @@ def side(search: Search, path: Path) -> dict[str, Job]:
 
     cases = itertools.product(BEAMS, BATCH_SIZES)
     jobs = {f"beam {width}, batches of {size}": job(width, size) for width, size in cases}
-    # With padding as the end token neither side can stop early, which shows the cost of a step.
+    # With no end token neither side can stop early, which shows the cost of a step.
     for size in BATCH_SIZES:
-        jobs[f"beam 3, batches of {size}, {MAX_LENGTH} steps"] = job(3, size, end_id=0)
+        jobs[f"beam 3, batches of {size}, {MAX_LENGTH} steps"] = job(3, size, end_id=-1)
     return jobs
 
 

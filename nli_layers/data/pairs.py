@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Sequence
 
@@ -32,10 +33,12 @@ def pair_row(record: Record, label_names: Sequence[str] = ()) -> Row:
     """`label_names` are the names of the labels 0, 1, 2 and so on."""
     fields = record.fields
     # A spreadsheet or pandas may have turned 1 into 1.0.
-    label = re.sub(r"^(-?\d+)[.,]0+$", r"\1", fields.get("label", ""))
+    label = fields.get("label", "")
+    if label.endswith("0"):
+        label = re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)
     # Where -1 is a class, as in -1 and 1, it must be listed to count as one.
     unlabelled = label in NO_GOLD_LABEL and label not in label_names
-    if label not in label_names:
+    if label_names and label not in label_names:
         label = {str(number): name for number, name in enumerate(label_names)}.get(label, label)
     empty = [side for side in ("premise", "hypothesis") if not fields[side]]
     return Row(
@@ -49,6 +52,7 @@ def pair_row(record: Record, label_names: Sequence[str] = ()) -> Row:
     )
 
 
+@functools.lru_cache(1024)
 def label_key(label: str) -> str:
     """Case and inner spacing do not make a different label; a sign does."""
     return "-" * label.startswith("-") + canonical(label)

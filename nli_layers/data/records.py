@@ -55,7 +55,7 @@ def _record(place: str, values: dict[str, Any], columns: Columns) -> Record:
     for field, value in values.items():
         if isinstance(value, list) and field in columns.lists:
             value = f"[{', '.join(map(str, value))}]"
-        if isinstance(value, list | dict | bytes):
+        if isinstance(value, (list, dict, bytes)):
             return Record(place, fault=f"the {field} is a {type(value).__name__}, not text")
         text = "" if value is None or value != value else str(value).strip()
         if len(text) > MAX_FIELD_CHARACTERS:

@@ -16,7 +16,8 @@ import tensorflow as tf
 # Holds a gate fully open or fully shut.
 SATURATED = 1e4
 
-# The states at every step, and a function from their gradient to the arguments'.
+# The states at every step, and a function from their gradient to the arguments'. That
+# function needs `keep_gates`, which costs time.
 Unrolled = tuple[tf.Tensor, Callable[[tf.Tensor], tuple[tf.Tensor, ...]]]
 
 
@@ -58,7 +59,10 @@ def _instead(stock: Callable[..., Any]) -> Callable[..., Any]:
         kernel = tf.concat([tf.convert_to_tensor(cell.kernel), tf.stack(rows)], axis=0)
         projected = _matmul(tf.concat([x, tf.ones_like(real), 1 - real], axis=2), kernel)
         arguments = [projected, *map(tf.convert_to_tensor, weights)]
-        states = tf.custom_gradient(loop)(*arguments) if training else loop(*arguments)[0]
+        if training:
+            states = tf.custom_gradient(lambda *each: loop(*each, keep_gates=True))(*arguments)
+        else:
+            states, _ = loop(*arguments, keep_gates=False)
 
         last = states[-1]
         if loop is _gru:
@@ -70,17 +74,18 @@ def _instead(stock: Callable[..., Any]) -> Callable[..., Any]:
     return inner_loop
 
 
-def _lstm(projected: tf.Tensor, kernel: tf.Tensor) -> Unrolled:
+def _lstm(projected: tf.Tensor, kernel: tf.Tensor, keep_gates: bool) -> Unrolled:
     def step(before: tuple[tf.Tensor, ...], inputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
         i, f, g, o = tf.split(inputs + before[0] @ kernel, 4, axis=1)
         i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
         c = f * before[1] + i * g
-        return o * tf.tanh(c), c, i, f, g, o
+        return o * tf.tanh(c), c, *(i, f, g, o) * keep_gates
 
     zeros = _zero_state(projected, kernel)
-    h, c, i, f, g, o = tf.scan(step, projected, (zeros,) * 6)
+    h, c, *gates = tf.scan(step, projected, (zeros,) * (2 + 4 * keep_gates))
 
     def gradient(dh: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        i, f, g, o = gates
         squashed, transposed = tf.tanh(c), tf.transpose(kernel)
         slopes = [
             g * i * (1 - i),
@@ -104,18 +109,19 @@ def _lstm(projected: tf.Tensor, kernel: tf.Tensor) -> Unrolled:
     return h, gradient
 
 
-def _gru(projected: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> Unrolled:
+def _gru(projected: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, keep_gates: bool) -> Unrolled:
     def step(before: tuple[tf.Tensor, ...], inputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
         x_z, x_r, x_n = tf.split(inputs, 3, axis=1)
         h_z, h_r, h_n = tf.split(tf.nn.bias_add(before[0] @ kernel, bias), 3, axis=1)
         z, r = tf.sigmoid(x_z + h_z), tf.sigmoid(x_r + h_r)
         n = tf.tanh(x_n + r * h_n)
-        return n + z * (before[0] - n), z, r, n, h_n
+        return n + z * (before[0] - n), *(z, r, n, h_n) * keep_gates
 
     zeros = _zero_state(projected, kernel)
-    h, z, r, n, h_n = tf.scan(step, projected, (zeros,) * 5)
+    h, *gates = tf.scan(step, projected, (zeros,) * (1 + 4 * keep_gates))
 
     def gradient(dh: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        z, r, n, h_n = gates
         before, transposed = _earlier(h), tf.transpose(kernel)
         n_slope = (1 - z) * (1 - n * n)
         slopes = [(before - n) * z * (1 - z), n_slope * h_n * r * (1 - r), n_slope * r]
