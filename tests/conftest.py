@@ -5,6 +5,8 @@ import hypothesis
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# The same kernels here and in subprocesses: other rounding could change a random sample.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 # JAX compiles every eager op, and these tests spend their time on that.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # A GPU's default is to round the inputs of float32 products to ten bits.

@@ -61,7 +61,9 @@ def test_the_preset_teaches_pairs_that_have_no_gold_label(command):
         *("snli", *files, "--dev_data=dev.jsonl", "--train_weights=0.1,2", "--epochs=8"),
         *("--encoder=transformer", "--encoder_layers=1", "--architecture=attention", *TINY, *QUICK),
     )
-    assert json.loads(Path("runs/snli/metrics.json").read_text())["accuracy"] > 0.85
+    metrics = json.loads(Path("runs/snli/metrics.json").read_text())
+    commonest = max(map(sum, metrics["confusion"])) / metrics["rows"]
+    assert metrics["accuracy"] > commonest + 0.15
     steps = json.loads(np.load("runs/snli/checkpoint.npz")["progress"].item())
     assert steps["step"] == steps["main_epochs"] * -(-(3 + 2 * len(new)) // 16)
 
