@@ -48,7 +48,7 @@ def _instead(stock: Callable[..., Any]) -> Callable[..., Any]:
         if layer.go_backwards:
             x, real = tf.reverse(x, [0]), tf.reverse(real, [0])
         cell = layer.cell
-        loop: Callable[..., Unrolled]
+        loop: Any
         if isinstance(layer, keras.layers.LSTM):
             loop, bias, weights = _lstm, cell.bias, [cell.recurrent_kernel]
             at_padding = [-SATURATED, 0, 0, -SATURATED]  # Nothing enters, nothing comes out.
