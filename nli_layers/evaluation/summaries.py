@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_text
 from rouge_score import rouge_scorer, tokenizers
 
 from nli_layers.data.batches import chunks, columns
 from nli_layers.data.rows import Row
 from nli_layers.evaluation.baselines import baseline_summaries
+from nli_layers.evaluation.competition import competition_f
 from nli_layers.evaluation.table import Table, Tally, percent
 from nli_layers.text.chats import MAX_CHARACTERS, ChatFormat, read_chat
 from nli_layers.text.prose import collapse_spaces, split_prose
 
-BETA = 1.2
 ROUGE_NAMES = {"rouge1": "rouge_1", "rouge2": "rouge_2", "rougeL": "rouge_l"}
 REPEAT_SIZE = 4
 
@@ -50,9 +49,7 @@ def competition_scores(summaries: Sequence[str], references: Sequence[str]) -> n
         tf.strings.unicode_decode([_squeezed(text) for text in texts], "UTF-8")
         for texts in (summaries, references)
     ]
-    scores = tensorflow_text.metrics.rouge_l(*characters, alpha=1 / (1 + BETA**2)).f_measure
-    # An empty summary has no precision.
-    return 100 * np.nan_to_num(scores.numpy()).astype("float64")
+    return 100 * competition_f(*characters).numpy().astype("float64")
 
 
 def overlap_scores(summaries: Sequence[str], references: Sequence[str]) -> dict[str, float]:

@@ -3,13 +3,11 @@
 from collections.abc import Collection
 
 import tensorflow as tf
-import tensorflow_text
 
+from nli_layers.evaluation.competition import competition_f
 from nli_layers.text.extracts import join_sentences
 
 MAX_SENTENCES = 8
-# The competition's β of 1.2.
-ALPHA = 1 / 2.44
 
 
 def agreement(candidates: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
@@ -20,11 +18,8 @@ def agreement(candidates: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
     )
     count = tf.size(samples)
     pair = tf.range(tf.size(candidates) * count)
-    scores = tensorflow_text.metrics.rouge_l(
-        tf.gather(own, pair // count), tf.gather(others, pair % count), alpha=ALPHA
-    ).f_measure
-    # An empty text has no precision or no recall.
-    return tf.reduce_mean(tf.reshape(tf.where(scores > 0, scores, 0.0), [-1, count]), axis=1)
+    scores = competition_f(tf.gather(own, pair // count), tf.gather(others, pair % count))
+    return tf.reduce_mean(tf.reshape(scores, [-1, count]), axis=1)
 
 
 def best_extract(sentences: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:

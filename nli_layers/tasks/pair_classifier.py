@@ -10,7 +10,7 @@ import tensorflow as tf
 from nli_layers.tasks.task import Task, Tensors
 from nli_layers.text.characters import bounded_utf8
 from nli_layers.text.sentences import make_tokenizer
-from nli_layers.text.vocabulary import BEGIN, END, Vocabulary
+from nli_layers.text.vocabulary import Vocabulary, between_markers
 from nli_layers.training.recurrence import cpu_recurrence
 
 # The most that prediction reads of each sentence. Past either limit it sets `truncated`.
@@ -59,9 +59,9 @@ class PairClassifier(Task):
         max_tokens = min(max_tokens, self.max_tokens)
         text, too_long = bounded_utf8(text, MAX_CHARACTERS)
         tokens = self._split(text)
-        begin, end = (tf.fill([tf.shape(text)[0], 1], marker) for marker in (BEGIN, END))
-        marked = tf.concat([begin, tokens[:, :max_tokens], end], axis=1)
-        return marked, too_long | (tokens.row_lengths() > max_tokens)
+        return between_markers(tokens[:, :max_tokens]), too_long | (
+            tokens.row_lengths() > max_tokens
+        )
 
     def embeddings(self) -> np.ndarray:
         """Each token's vector, `[vocab, width]`."""

@@ -17,7 +17,7 @@ from nli_layers.text.chats import ChatFormat, Source, read_chat
 from nli_layers.text.copying import copied_tokens, copy_ids
 from nli_layers.text.extracts import quotable_sentences
 from nli_layers.text.prose import join_prose, split_prose
-from nli_layers.text.vocabulary import BEGIN, END, Vocabulary
+from nli_layers.text.vocabulary import BEGIN, END, Vocabulary, between_markers
 from nli_layers.training.recurrence import cpu_recurrence
 
 
@@ -175,8 +175,7 @@ class Summarizer(Task):
     def _attend(self, summary: tf.Tensor, source: Source) -> Tensors:
         """Where the model looks when it is made to write `summary`."""
         tokens = split_prose(summary)
-        begin, end = (tf.fill([tf.size(summary), 1], marker) for marker in (BEGIN, END))
-        ids = self.target_ids(tf.concat([begin, tokens, end], axis=1), source).to_tensor()
+        ids = self.target_ids(between_markers(tokens), source).to_tensor()
         attention = self._decoder.log_likelihood(ids, self._encoded(source))[1][:, :-1]
         shown = tokens.to_tensor()
         return {

@@ -17,7 +17,7 @@ from nli_layers.tasks.summarizer import Summarizer, encode, encoder_of
 from nli_layers.tasks.task import Tensors
 from nli_layers.text.chats import read_chat
 from nli_layers.text.prose import collapse_spaces, split_prose
-from nli_layers.text.vocabulary import BEGIN, END
+from nli_layers.text.vocabulary import between_markers
 from nli_layers.training.cluster import Share
 
 log = logging.getLogger(__name__)
@@ -44,8 +44,7 @@ def summary_examples(task: Summarizer, rows: Sequence[Row], max_tokens: int) -> 
     def to_ids(question: tf.Tensor, answer: tf.Tensor, summary: tf.Tensor) -> Tensors:
         source = read_chat(question, answer, task.format)
         tokens = split_prose(collapse_spaces(summary))
-        begin, end = (tf.fill([len(summary), 1], marker) for marker in (BEGIN, END))
-        marked = tf.concat([begin, tokens, end], axis=1)
+        marked = between_markers(tokens)
         limit = tf.where(tokens.row_lengths() > max_tokens, max_tokens + 1, max_tokens + 2)
         within = tf.ragged.range(marked.row_lengths()) < tf.cast(limit, tf.int64)[:, None]
         target = task.target_ids(tf.ragged.boolean_mask(marked, within), source)

@@ -12,6 +12,11 @@ PAD, UNKNOWN, BEGIN, END = "[PAD]", "[UNK]", "[CLS]", "[SEP]"
 MARKERS = (PAD, UNKNOWN, BEGIN, END)
 
 
+def between_markers(tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+    begin, end = (tf.fill([tokens.nrows(), 1], marker) for marker in (BEGIN, END))
+    return tf.concat([begin, tokens, end], axis=1)
+
+
 class Vocabulary:
     """A list of tokens in which padding is number zero, and its lookup table."""
 
