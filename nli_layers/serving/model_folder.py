@@ -15,6 +15,20 @@ from nli_layers.text.vocabulary import Vocabulary
 FORMAT_VERSION = 2
 # Settings that are fitted with the weights, and so change within a run.
 FITTED = ("temperature",)
+# For each task and group of settings, what one that is left out means. Format 1 has none of them.
+IMPLIED: dict[str, dict[str, dict[str, Any]]] = {
+    "snli": {
+        "model": {"encoder": "bilstm", "encoder_layers": 0, "encoder_heads": 4, "backbone": None}
+    },
+    "autosum": {
+        "reranking": {
+            "decoding": "beam",
+            "samples": 32,
+            "candidates": ["extracts"],
+            "sample_padding": 30,
+        }
+    },
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +56,8 @@ class ModelFolder:
                     (draft / name).write_bytes(content)
                 write_json(draft / "config.json", config)
                 self.model.save(draft / "model.keras")
-        elif all(_holds(folder / name, content) for name, content in files.items()) and _agrees(
-            json.loads((folder / "config.json").read_bytes())["settings"], self.settings
+        elif all(_holds(folder / name, content) for name, content in files.items()) and _is_same(
+            folder / "config.json", config
         ):
             with staged(folder / "model.keras") as draft:
                 self.model.save(draft)
@@ -86,11 +100,16 @@ def _as_text(vocabulary: Vocabulary) -> bytes:
     return "".join(token + "\n" for token in vocabulary.tokens).encode()
 
 
-def _agrees(stored: Any, settings: Any) -> bool:
-    """Whether `settings` say all that `stored` say. An earlier format has fewer keys."""
-    if isinstance(stored, dict) and isinstance(settings, dict):
-        return all(key in FITTED or _agrees(stored[key], settings.get(key)) for key in stored)
-    return stored == json.loads(json.dumps(settings))
+def _is_same(path: Path, config: dict[str, Any]) -> bool:
+    """Whether the config in `path` describes the same model, in whatever format."""
+
+    def identity(each: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        settings = {key: x for key, x in each["settings"].items() if key not in FITTED}
+        for group, implied in IMPLIED.get(each["task"], {}).items():
+            settings[group] = implied | settings.get(group, {})
+        return each["task"], json.loads(json.dumps(settings))
+
+    return path.is_file() and identity(json.loads(path.read_bytes())) == identity(config)
 
 
 def _holds(path: Path, content: bytes) -> bool:

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -5,8 +6,10 @@ from pathlib import Path
 import keras
 import pytest
 
+from nli_apps.snli_model import Architecture
 from nli_layers.errors import InputError
 from nli_layers.tasks import PairClassifier, Summarizer
+from nli_layers.tasks.summarizer import Reranking
 from tests.serving.exports import assert_same
 
 # Written by released versions. Never regenerate one: every later version must open it.
@@ -44,3 +47,26 @@ def test_a_model_is_not_saved_over_other_files(folder):
     with pytest.raises(InputError, match="something other than this model"):
         task.save(folder.parent)
     assert [path.name for path in folder.parent.iterdir()] == ["model"]
+
+
+@pytest.mark.parametrize(
+    ("name", "group", "defaults", "change"),
+    [
+        ("snli", "model", Architecture, {"encoder": "transformer"}),
+        ("autosum", "reranking", Reranking, {"decoding": "consensus"}),
+    ],
+)
+def test_a_setting_that_format_1_lacks_counts_as_its_default(
+    tmp_path, name, group, defaults, change
+):
+    folder = shutil.copytree(STORED / f"{name}_format_1", tmp_path / "model")
+    task = KINDS[name].load(folder)
+    whole = dataclasses.asdict(defaults(**task.settings.get(group, {})))
+
+    def save(settings):
+        KINDS[name](task.model, task.vocabularies, task.settings | {group: settings}).save(folder)
+
+    with pytest.raises(InputError, match="something other than this model"):
+        save(whole | change)
+    save(whole)
+    assert json.loads((folder / "config.json").read_bytes())["format_version"] == 2
