@@ -73,6 +73,7 @@ def shared_flags(app: str, columns: Iterable[str]) -> flags.FlagValues:
     training = Section(values, "Training")
     training.count("epochs", 10, "The most passes over the data, apart from --final_epochs.")
     training.count("batch_size", 64, "Rows in a step.")
+    training.count("pool_batches", 100, "Batches whose rows are sorted together, to save padding.")
     training.number("learning_rate", 0.002, "Adam's highest rate.")
     training.choice("schedule", ["linear", "cosine", "step", "constant"], "How the rate falls.")
     training.number("warmup", 0.05, "The share of the steps over which the rate rises.", most=0.99)

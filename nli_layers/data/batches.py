@@ -13,8 +13,6 @@ from nli_layers.data.rows import Row
 Batch = dict[str, np.ndarray]
 
 CHUNK_ROWS = 4096
-# Rows are sorted only within a pool of this many batches, so each epoch has other batches.
-POOL_BATCHES = 100
 
 
 def chunks(texts: Sequence[str]) -> Iterator[tf.Tensor]:
@@ -75,12 +73,15 @@ class Examples:
         return batch
 
     def bucketed(
-        self, batch_size: int, random: np.random.Generator, epoch: int = 0
+        self, batch_size: int, random: np.random.Generator, epoch: int = 0, pool_batches: int = 100
     ) -> list[np.ndarray]:
-        """One epoch, in `ceil(len(self) / batch_size)` batches of row numbers."""
+        """One epoch, in `ceil(len(self) / batch_size)` batches of row numbers.
+
+        Rows are sorted only within a pool of `pool_batches`, so each epoch has other batches.
+        """
         first, second = (self.lengths[name] for name in self.bucket_by)
         batches = []
-        for pool in _slices(random.permutation(self._rows_of(epoch)), batch_size * POOL_BATCHES):
+        for pool in _slices(random.permutation(self._rows_of(epoch)), batch_size * pool_batches):
             # Strips of similar first lengths, each sorted by the second, keep both paddings small.
             strip_size = batch_size * math.ceil(math.sqrt(len(pool) / batch_size))
             for strip in _slices(pool[np.argsort(first[pool], kind="stable")], strip_size):

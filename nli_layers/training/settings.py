@@ -20,6 +20,7 @@ class TrainingSettings:
 
     epochs: int = 10
     batch_size: int = 64
+    pool_batches: int = 100
     learning_rate: float = 0.001
     schedule: str = "constant"
     warmup: float = 0.0

@@ -22,6 +22,7 @@ from nli_layers.training.monitor import Monitor
 from nli_layers.training.recurrence import cpu_recurrence
 from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings
+from nli_layers.training.transformer import cpu_transformer
 
 log = logging.getLogger(__name__)
 
@@ -128,10 +129,13 @@ class Trainer:
 
     def batches(self) -> Iterator[tuple[int, Batch]]:
         """The batches still to come, each with its epoch, counted from one."""
+        settings = self.settings
         while self.progress.step < self.total_steps:
             finished, position = divmod(self.progress.step, self.steps_per_epoch)
-            random = np.random.default_rng([self.settings.seed, finished])
-            batches = self.examples.bucketed(self.settings.batch_size, random, finished)
+            random = np.random.default_rng([settings.seed, finished])
+            batches = self.examples.bucketed(
+                settings.batch_size, random, finished, settings.pool_batches
+            )
             for rows in batches[position:]:
                 yield finished + 1, self.examples.batch(rows)
 
@@ -184,7 +188,7 @@ class Trainer:
 
         strategy = self.cluster.strategy
         self._adam.learning_rate = rate
-        with cpu_recurrence():
+        with cpu_recurrence(), cpu_transformer():
             each = strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
         return strategy.experimental_local_results(each)[0]
 

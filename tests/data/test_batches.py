@@ -30,6 +30,15 @@ def test_an_epoch_has_every_row_once_with_little_padding_in_a_new_order():
     assert not {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
 
 
+def test_a_larger_pool_leaves_less_padding():
+    lengths = np.random.default_rng(0).integers(1, 40, (5003, 2))
+    rows = examples([("x" * a, "y" * b) for a, b in lengths])
+    batches = rows.bucketed(4, np.random.default_rng(1), pool_batches=2000)
+    assert sorted(np.concatenate(batches)) == list(range(5003))
+    cells = sum(ids.size for batch in batches for ids in rows.batch(batch).values())
+    assert cells < 1.03 * lengths.sum()  # The default pool has 1.08 times.
+
+
 def test_weighted_rows_take_turns():
     def encode(a, *_):
         return {"a": tf.strings.unicode_decode(a, "UTF-8")}
