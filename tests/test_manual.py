@@ -45,6 +45,7 @@ def test_flags_and_links_exist(page):
     flags = {
         prefix + f for app in APPS.values() for f in app.define_flags() for prefix in ("", "no")
     }
-    assert set(re.findall(r"(?<![\w-])--([a-z_]+)", text)) <= flags | {"flagfile", "logdir"}
+    flags |= set(re.findall(r'"--(\w+)"', (ROOT / "docs/teacher.py").read_text("utf-8")))
+    assert set(re.findall(r"(?<![\w-])--([a-z]\w*)", text)) <= flags | {"flagfile", "logdir"}
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link

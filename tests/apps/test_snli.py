@@ -97,6 +97,11 @@ def test_the_preset_gets_most_of_the_samples_right(command):
     assert sum(path.stat().st_size for path in (PRESETS / "snli").iterdir()) <= 18e6
 
 
+def test_the_preset_keeps_its_accuracy_on_snli_dev(command, shared):
+    command("snli", "evaluate", f"--test_data={shared / 'snli/dev.jsonl.gz'}", "--output=dev.json")
+    assert json.loads(Path("dev.json").read_text())["accuracy"] > 0.865
+
+
 def test_predict_gives_each_row_its_answer_in_order(command):
     filler = "It is a warm day and the birds sing. "
     rows = [
