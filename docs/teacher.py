@@ -36,6 +36,8 @@ def int8_scorer(model: Any, workers: int) -> Scorer:
 
     if model.config.model_type not in ("roberta", "xlm-roberta"):
         raise SystemExit(f"--int8 needs a RoBERTa-style model, not {model.config.model_type}.")
+    # The converter loads the encoder alone, and would report the rest as missing.
+    transformers.logging.set_verbosity_error()
     with tempfile.TemporaryDirectory() as folder:
         ctranslate2.converters.TransformersConverter(model.name_or_path).convert(f"{folder}/model")
         encoder = ctranslate2.Encoder(
