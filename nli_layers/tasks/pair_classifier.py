@@ -59,9 +59,8 @@ class PairClassifier(Task):
         max_tokens = min(max_tokens, self.max_tokens)
         text, too_long = bounded_utf8(text, MAX_CHARACTERS)
         tokens = self._split(text)
-        return between_markers(tokens[:, :max_tokens]), too_long | (
-            tokens.row_lengths() > max_tokens
-        )
+        truncated = too_long | (tokens.row_lengths() > max_tokens)
+        return between_markers(tokens[:, :max_tokens]), truncated
 
     def embeddings(self) -> np.ndarray:
         """Each token's vector, `[vocab, width]`."""
