@@ -18,6 +18,9 @@ from nli_layers import (
 )
 
 TRANSFORMER_LAYERS = 2
+# A Transformer's states start about as small as an LSTM's. At unit variance, Adam's first steps
+# overshoot in the wide layer that follows, and the model ends up giving every pair one label.
+TRANSFORMER_GAIN = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +115,8 @@ def _encode(design: Architecture, pair: list[Any]) -> tuple[list[Any], Any]:
         pair = _both(layers.Dense(2 * design.units, name="encoder_input"), pair)
         blocks = design.encoder_layers or TRANSFORMER_LAYERS
         encoder = TransformerEncoder(blocks, design.encoder_heads, design.dropout, name="encoder")
+        encoder.build(pair[0].shape)
+        encoder.norm.gamma.assign(encoder.norm.gamma * TRANSFORMER_GAIN)
     else:
         encoder = _bilstm(design.units, "encoder", sequences=design.architecture != "last_state")
     return _both(layers.Dropout(design.dropout), _both(encoder, pair)), bias

@@ -50,6 +50,16 @@ def test_pair_models_have_the_recipes_sizes_and_ignore_padding(argument, joined,
     np.testing.assert_allclose(*map(keras.ops.convert_to_numpy, (padded[1:], bare)), atol=1e-5)
 
 
+def test_a_transformers_first_steps_do_not_overshoot():
+    keras.utils.set_random_seed(0)
+    model, random = pair_model("--encoder=transformer"), np.random.default_rng(0)
+    ids = {name: random.integers(1, 10, (192, 6)) for name in ("premise", "hypothesis")}
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    history = model.fit(ids, random.integers(0, 3, 192), batch_size=8, verbose=0)
+    # Guessing costs log 3. States of unit variance cost six times that.
+    assert history.history["loss"][0] < 2 * np.log(3)
+
+
 def gru(inputs):
     return 3 * 256 * (inputs + 256 + 2)
 
