@@ -40,7 +40,8 @@ def define_flags() -> flags.FlagValues:
         "encoder",
         "bilstm",
         "bilstm; transformer; or a BERT-style encoder's keras-hub preset, hf:// name or folder. "
-        "That one reads both sentences at once, and brings its own embeddings.",
+        "That one reads both sentences at once, and brings its own embeddings. "
+        "With it, --learning_rate defaults to 0.00015.",
     )
     model.count("encoder_layers", 0, "0 for a Transformer's 2, or all that are pretrained.", 0)
     model.count("encoder_heads", 4, "The heads of --encoder=transformer.")

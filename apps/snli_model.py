@@ -17,6 +17,8 @@ from nli_layers import (
     TransformerEncoder,
 )
 
+# Any other encoder is pretrained.
+OWN_ENCODERS = ("bilstm", "transformer")
 TRANSFORMER_LAYERS = 2
 # A Transformer's states start about as small as an LSTM's. At unit variance, Adam's first steps
 # overshoot in the wide layer that follows, and the model ends up giving every pair one label.

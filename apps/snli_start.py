@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nli_apps.command_line import Options
-from nli_apps.snli_model import Architecture, build_model
+from nli_apps.snli_model import OWN_ENCODERS, Architecture, build_model
 from nli_layers.data.batches import chunks
 from nli_layers.data.embeddings import read_word_vectors
 from nli_layers.data.pairs import label_key
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def new_classifier(options: Options, rows: Sequence[Row], labels: list[str]) -> PairClassifier:
-    if options.encoder not in ("bilstm", "transformer"):
+    if options.encoder not in OWN_ENCODERS:
         return _on_pretrained_encoder(options, labels)
     source, width, tokenizer = options.embeddings, options.embedding_width, "words"
     vectors: dict[int, np.ndarray] = {}

@@ -9,8 +9,9 @@ from typing import Any
 import keras
 import numpy as np
 
+from nli_apps.command_line import Options
 from nli_apps.snli_audit import as_record, cross_validated
-from nli_apps.snli_model import Architecture, build_model
+from nli_apps.snli_model import OWN_ENCODERS, Architecture, build_model
 from nli_apps.snli_start import grown_classifier, new_classifier
 from nli_apps.workflow import Workflow
 from nli_layers.data.augmentation import KINDS, PairMaker
@@ -39,6 +40,8 @@ log = logging.getLogger(__name__)
 
 # Past this share of unknown word pieces, the vocabulary is for another language.
 MAX_UNKNOWN_SHARE = 0.2
+# The usual default wipes out what a pretrained encoder knows, and leaves it at chance.
+PRETRAINED_LEARNING_RATE = 0.00015
 
 
 class SnliWorkflow(Workflow[PairClassifier]):
@@ -47,6 +50,14 @@ class SnliWorkflow(Workflow[PairClassifier]):
     target = "label"
     # Those of the training rows, once they are read.
     labels: list[str]
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        if options.command in ("train", "audit") and "learning_rate" not in options.given:
+            start = self.load(options.init_from).settings["model"] if options.init_from else None
+            encoder = Architecture(**start).encoder if start else options.encoder
+            if encoder not in OWN_ENCODERS:
+                options.learning_rate = PRETRAINED_LEARNING_RATE
 
     def to_row(self, record: Record) -> Row:
         return pair_row(record, self.options.label_names)

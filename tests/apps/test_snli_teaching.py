@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 import scipy.special
 
+from nli_apps import command_line, snli
+from nli_apps.snli_start import new_classifier
+from nli_apps.snli_workflow import SnliWorkflow
 from nli_layers.data.rows import Row
 from nli_layers.tasks import PairClassifier
 from nli_layers.tasks.pair_objective import pair_examples
@@ -42,6 +45,24 @@ def test_a_pretrained_encoder_trains_in_half_precision_and_exports(command, tiny
         True,
     ]
     check_export(tmp_path / "saved_models/snli/1", task, sample_pairs("snli")[:4])
+
+
+def test_only_a_pretrained_encoder_defaults_to_a_low_rate(tiny_bert, tmp_path):
+    def workflow(*arguments):
+        options = command_line.parse(snli.define_flags(), "", ["--train_data=none", *arguments])
+        return SnliWorkflow(options)
+
+    encoder = f"--encoder={tiny_bert[0]}"
+    new_classifier(workflow(encoder).options, [], ["no", "yes"]).save(tmp_path / "model")
+    for arguments, rate in [
+        ([encoder], 0.00015),
+        ([f"--init_from={tmp_path / 'model'}"], 0.00015),
+        ([encoder, "--flagfile=builtin:flags/snli.cfg"], 0.00015),
+        ([encoder, "--learning_rate=0.002"], 0.002),
+        ([encoder, "--init_from=builtin:presets/snli"], 0.002),
+        (["--encoder=transformer"], 0.002),
+    ]:
+        assert workflow(*arguments).options.learning_rate == rate, arguments
 
 
 def test_the_preset_teaches_pairs_that_have_no_gold_label(command):
