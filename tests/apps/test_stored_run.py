@@ -1,5 +1,6 @@
-"""A run that release 0.1.0 left unfinished, and where that release took it. Never regenerate."""
+"""Runs that releases left unfinished, and where those releases took them. Never regenerate."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,21 +10,36 @@ from nli_layers.tasks import PairClassifier
 from tests.shipped import sample
 
 STORED = Path(__file__).with_name("stored")
-ARGUMENTS = [
-    *("snli", f"--train_data={sample('snli', 'dev')}", f"--dev_data={sample('snli', 'test')}"),
-    *("--architecture=mean_pooling", "--nolexical_match", "--units=2", "--embedding_width=2"),
-    *("--head_units=4", "--batch_size=10", "--epochs=2", "--export_dir="),
-]
+TINY = ["--units=2", "--embedding_width=2", "--epochs=2", "--export_dir=", "--run_dir=run"]
+PAIRS = ["snli", *TINY, "--head_units=4", "--batch_size=10"]
+
+
+def assert_resumes(command, name, *arguments):
+    shutil.copytree(STORED / name, "run", dirs_exist_ok=True)
+    assert "at step 4 of 6" in command(*arguments).err
+    ours, theirs = np.load("run/checkpoint.npz"), np.load(STORED / f"{name}_finished.npz")
+    for key in set(theirs) - {"progress"}:
+        np.testing.assert_allclose(ours[key], theirs[key], atol=1e-6)
 
 
 def test_it_resumes_to_the_same_state_but_not_under_a_flag_that_it_did_not_know(command):
-    shutil.copytree(STORED / "run_format_1", "runs/snli")
-    assert "encoder: bilstm, now" in command(*ARGUMENTS, "--encoder=transformer", status=1).err
-    assert "at step 4 of 6" in command(*ARGUMENTS).err
-    ours, theirs = (
-        np.load("runs/snli/checkpoint.npz"),
-        np.load(STORED / "run_format_1_finished.npz"),
-    )
-    for key in set(theirs) - {"progress"}:
-        np.testing.assert_allclose(ours[key], theirs[key], atol=1e-6)
-    assert PairClassifier.load("runs/snli/model").temperature != 1
+    data = [f"--train_data={sample('snli', 'dev')}", f"--dev_data={sample('snli', 'test')}"]
+    arguments = [*PAIRS, *data, "--architecture=mean_pooling", "--nolexical_match"]
+    shutil.copytree(STORED / "run_format_1", "run")
+    assert "encoder: bilstm, now" in command(*arguments, "--encoder=transformer", status=1).err
+    assert_resumes(command, "run_format_1", *arguments)
+    assert PairClassifier.load("run/model").temperature != 1
+
+
+def test_a_pair_run_keeps_its_held_out_rows_and_its_labels(command):
+    rows = map(json.loads, sample("snli", "dev").read_text().splitlines())
+    lettered = (json.dumps(row | {"label": row["label"][0]}) for row in rows)
+    Path("letters.jsonl").write_text("\n".join(lettered))
+    assert_resumes(command, "snli_held_out", *PAIRS, "--train_data=letters.jsonl")
+    assert PairClassifier.load("run/model").labels == ["c", "e", "n"]
+
+
+def test_a_summary_run_keeps_its_held_out_rows(command):
+    arguments = ["--attention_units=2", "--max_length=4", "--min_count=4", "--batch_size=2"]
+    data = f"--train_data={sample('autosum', 'dev')}"
+    assert_resumes(command, "autosum_held_out", "autosum", data, *TINY, *arguments)
