@@ -24,6 +24,7 @@ from nli_layers.evaluation.inspection import Facts, token_facts
 from nli_layers.evaluation.summaries import (
     competition_scores,
     reference_bigrams,
+    row_overlaps,
     summary_metrics,
     summary_table,
     summary_tally,
@@ -69,7 +70,7 @@ class AutosumWorkflow(Workflow[Summarizer]):
             text for *_, chunk in columns(rows) for text in without_pleasantries(chunk).numpy()
         )
         kept = [
-            dataclasses.replace(row, target=text.decode())
+            row._replace(target=text.decode())
             for row, text in zip(rows, plain, strict=True)
             if text
         ]
@@ -138,6 +139,13 @@ class AutosumWorkflow(Workflow[Summarizer]):
     ) -> list[float]:
         summaries = [result["summary"] for result in results]
         return (100 - competition_scores(summaries, [row.target for row in rows])).round(3).tolist()
+
+    def row_scores(
+        self, task: Summarizer, rows: Sequence[Row], results: Sequence[Result]
+    ) -> list[float]:
+        summaries, name = [result["summary"] for result in results], self.options.keep_best_by
+        scores = row_overlaps(summaries, [row.target for row in rows])[name]
+        return [score * (100 if name == "exact_match" else 1) for score in scores]
 
     def heat_maps(self, row: Row, explained: Result) -> list[HeatMap]:
         if not np.any(explained["attention"]):

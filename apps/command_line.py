@@ -53,9 +53,17 @@ def run(
 
         from nli_layers.errors import InputError
         from nli_layers.terminal import printable
+        from nli_layers.training.precision import misses_a_gpu
 
         workflow_class = getattr(importlib.import_module(module), name)
+        gpu_is_missed = misses_a_gpu()
     _log_to_stderr()
+    if gpu_is_missed:
+        print(
+            "An NVIDIA driver is installed, but TensorFlow sees no GPU, so this runs on the CPU. "
+            "`pip install '.[gpu]'` brings its CUDA libraries.",
+            file=sys.stderr,
+        )
     try:
         getattr(workflow_class(options), options.command)()
         sys.stdout.flush()
@@ -144,6 +152,8 @@ def _quiet_start() -> Iterator[None]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # TensorFlow leaves oneDNN off on some CPUs where it does speed these models up.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # Otherwise TensorFlow reserves nearly all the memory of every GPU.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     stderr = os.dup(2)
     with open(os.devnull, "w") as nowhere:

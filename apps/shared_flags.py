@@ -52,7 +52,7 @@ def shared_flags(app: str, columns: Iterable[str]) -> flags.FlagValues:
         "dev_data", None, "Rows that choose the best model. Default: held-out training rows."
     )
     files.text("test_data", None, "Rows to evaluate on.")
-    files.text("input", None, "Rows to predict, explain or inspect.")
+    files.text("input", None, "Rows to predict, explain or inspect; - for standard input.")
     files.text(
         "output", None, "A file for the results: JSON; predict's also .csv; explain's .html."
     )
@@ -68,7 +68,7 @@ def shared_flags(app: str, columns: Iterable[str]) -> flags.FlagValues:
         "skip_bad_rows", False, "Count bad rows and go on, where the default is to stop."
     )
     for column in columns:
-        reading.text(f"{column}_column", None, f"The {column} column, if its name is unusual.")
+        reading.text(f"{column}_column", None, f"The {column} column's name or position.")
 
     training = Section(values, "Training")
     training.count("epochs", 10, "The most passes over the data, apart from --final_epochs.")

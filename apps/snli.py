@@ -26,6 +26,7 @@ def define_flags() -> flags.FlagValues:
 
     reading = Section(values, "Reading")
     reading.texts("label_names", [], "The labels, in order; also what 0, 1 and so on stand for.")
+    reading.texts("label_map", [], "Labels to rename as they are read: yes:entailment,no:neutral.")
     reading.text("download_url", None, "An archive to train on when there is no --train_data.")
     reading.text("download_sha256", None, "The archive's SHA-256.")
     reading.count("max_train_tokens", 50, "Where sentences are cut, in training only.")
@@ -105,6 +106,8 @@ def check(options: command_line.Options) -> None:
         raise flags.Error(f"--enhance_terms takes some of {','.join(ENHANCE_TERMS)}.")
     if not re.fullmatch(r"inverse_sqrt|learned|\d*\.?\d+", options.attention_scale):
         raise flags.Error("--attention_scale takes a number, inverse_sqrt or learned.")
+    if not all(re.fullmatch(r".+:.*\S.*", entry) for entry in options.label_map):
+        raise flags.Error("--label_map takes entries FROM:TO, as in yes:entailment,no:neutral.")
     names = options.label_names
     if len(names) == 1 or len({name.casefold() for name in names if name}) < len(names):
         raise flags.Error("--label_names takes two or more different names.")

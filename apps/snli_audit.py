@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
-from nli_layers.data.splits import fold_numbers, hold_out
+from nli_layers.data.splits import fold_numbers
 from nli_layers.tasks import PairClassifier
 from nli_layers.tasks.objective import predict_rows
 
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 def cross_validated(
     rows: Sequence[Row],
-    train: Callable[[list[Row], list[Row], Path], PairClassifier],
+    train: Callable[[list[Row], Path], PairClassifier],
     folder: Path,
     folds: int,
     seed: int,
@@ -25,7 +25,7 @@ def cross_validated(
     for fold in range(folds):
         log.info("Fold %d of %d.", fold + 1, folds)
         others = [row for row, own in zip(rows, fold_of, strict=True) if own != fold]
-        task = train(*hold_out(others, seed), folder / f"fold_{fold + 1}")
+        task = train(others, folder / f"fold_{fold + 1}")
         numbers = [number for number, own in enumerate(fold_of) if own == fold]
         results = predict_rows(task, [rows[number] for number in numbers])
         for number, result in zip(numbers, results, strict=True):
@@ -33,7 +33,7 @@ def cross_validated(
             judged[number] = as_record(row) | {
                 "predicted": result["label"],
                 "label_probability": result["probabilities"][task.labels.index(row.target)],
-                "place": row.place,
+                "place": row.location,
             }
     return [judged[number] for number in range(len(rows))]
 

@@ -2,7 +2,7 @@
 
 import collections
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,21 @@ import numpy as np
 from nli_apps.command_line import Options
 from nli_apps.snli_audit import as_record, cross_validated
 from nli_apps.snli_model import OWN_ENCODERS, Architecture, build_model
-from nli_apps.snli_start import grown_classifier, new_classifier
+from nli_apps.snli_start import grown_classifier, new_classifier, relabelled
 from nli_apps.workflow import Workflow
 from nli_layers.data.augmentation import KINDS, PairMaker
 from nli_layers.data.batches import Examples, chunks
+from nli_layers.data.columns import canonical
 from nli_layers.data.download import fetch
-from nli_layers.data.pairs import PAIR_COLUMNS, label_check, label_key, pair_row
+from nli_layers.data.labels import with_no_gold_marked
+from nli_layers.data.pairs import PAIR_COLUMNS, pair_row, renamings, scored_pairs
 from nli_layers.data.records import Record
 from nli_layers.data.results import Result, write_json_lines
 from nli_layers.data.rows import Row
 from nli_layers.data.training_pairs import read_training_pairs
 from nli_layers.errors import InputError
 from nli_layers.evaluation.classification import (
+    Verdicts,
     classification_metrics,
     classification_table,
     classification_tally,
@@ -34,7 +37,7 @@ from nli_layers.evaluation.table import Table, Tally
 from nli_layers.tasks import PairClassifier
 from nli_layers.tasks.objective import sides
 from nli_layers.tasks.pair_objective import PairObjective, pair_examples
-from nli_layers.training.run_folder import RunFolder
+from nli_layers.training.run_folder import RUN_VERSION, RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -53,25 +56,44 @@ class SnliWorkflow(Workflow[PairClassifier]):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
+        self._renamed = renamings(options.label_names, options.label_map)
         if options.command in ("train", "audit") and "learning_rate" not in options.given:
-            start = self.load(options.init_from).settings["model"] if options.init_from else None
+            start = self.start.settings["model"] if options.init_from else None
             encoder = Architecture(**start).encoder if start else options.encoder
             if encoder not in OWN_ENCODERS:
                 options.learning_rate = PRETRAINED_LEARNING_RATE
 
     def to_row(self, record: Record) -> Row:
-        return pair_row(record, self.options.label_names)
+        return pair_row(record, self._renamed)
 
     def training_paths(self) -> list[Path]:
         options = self.options
         return super().training_paths() or [fetch(options.download_url, options.download_sha256)]
 
-    def read_training(self, paths: Sequence[Path]) -> list[list[Row]]:
+    def read_training(
+        self, paths: Sequence[Path], run_version: int = RUN_VERSION
+    ) -> list[list[Row]]:
         options = self.options
         files, self.labels = read_training_pairs(
-            self.reader, paths, options.teacher_data, options.label_names
+            self.reader,
+            paths,
+            options.teacher_data,
+            options.label_names,
+            self.start.labels if options.init_from else (),
+            as_spelled=run_version == 1,
         )
         return files
+
+    def read_scored(self, path: Path, split: str, task: PairClassifier | None) -> Iterable[Row]:
+        labels = task.labels if task else self.labels
+        return scored_pairs(self.reader, path, split, labels, self.options.label_names)
+
+    def read_all(self, path: Path, split: str) -> list[Row]:
+        rows = super().read_all(path, split)
+        return with_no_gold_marked(rows, self.options.label_names)
+
+    def starting_task(self, start: PairClassifier) -> PairClassifier | None:
+        return relabelled(start, self.labels)
 
     def audit(self) -> None:
         options = self.options
@@ -80,11 +102,11 @@ class SnliWorkflow(Workflow[PairClassifier]):
         cleaned = Path(options.cleaned or folder / "cleaned.jsonl")
         if cleaned.exists() and cleaned.samefile(source):
             raise InputError(f"{cleaned} is an input, and would be overwritten. Give --cleaned.")
-        [rows] = self.read_training([source])
+        [rows] = self.read_training([source], RunFolder(folder / "fold_1").format_version())
 
-        def train(own: list[Row], dev: list[Row], path: Path) -> PairClassifier:
+        def train(others: list[Row], path: Path) -> PairClassifier:
             run = RunFolder(path)
-            with self.trained(own, dev, run):
+            with self.trained(*self.held_out(others, run.format_version()), run):
                 return self.load(run.model)
 
         judged = cross_validated(rows, train, folder, options.folds, options.seed)
@@ -103,8 +125,8 @@ class SnliWorkflow(Workflow[PairClassifier]):
 
     def augment(self) -> None:
         options = self.options
-        found = self.reader.everything(Path(options.input or options.train_data[0]), "train")
-        pairs = [row.texts for row in self.reader.checked(found, lambda row: row)]
+        found = self.reader.unlabelled(Path(options.input or options.train_data[0]), "train")
+        pairs = [row.texts for row in found if not row.fault]
         task = self.load(options.model)
         maker = PairMaker(pairs, task.vocabulary.tokens, task.embeddings())
 
@@ -116,9 +138,6 @@ class SnliWorkflow(Workflow[PairClassifier]):
                 yield from ({"premise": a, "hypothesis": b, "kind": kind} for a, b in made)
 
         self.write(new_rows())
-
-    def row_check(self, task: PairClassifier | None) -> Callable[[Row], Row]:
-        return label_check(task.labels if task else self.labels)
 
     def new_task(self, rows: Sequence[Row]) -> PairClassifier:
         return new_classifier(self.options, rows, self.labels)
@@ -148,9 +167,9 @@ class SnliWorkflow(Workflow[PairClassifier]):
         return PairObjective(task, model, dev), examples
 
     def tally(self, task: PairClassifier, rows: Sequence[Row], results: Sequence[Result]) -> Tally:
-        predicted = [result["label"] for result in results]
-        confidence = [max(result["probabilities"]) for result in results]
-        return classification_tally([row.target for row in rows], predicted, confidence)
+        verdicts = Verdicts.of(rows, results, task.labels)
+        confidence = verdicts.probabilities.max(axis=1).tolist()
+        return classification_tally([row.target for row in rows], verdicts.predicted, confidence)
 
     def metrics(self, task: PairClassifier, tally: Tally) -> tuple[dict[str, Any], Table]:
         metrics = classification_metrics(tally, task.labels)
@@ -159,20 +178,27 @@ class SnliWorkflow(Workflow[PairClassifier]):
     def error_sizes(
         self, task: PairClassifier, rows: Sequence[Row], results: Sequence[Result]
     ) -> list[float]:
-        answered = zip(rows, (result["probabilities"] for result in results), strict=True)
-        return [max(chances) - chances[task.labels.index(row.target)] for row, chances in answered]
+        verdicts = Verdicts.of(rows, results, task.labels)
+        return (verdicts.probabilities.max(axis=1) - verdicts.gold_probability).tolist()
+
+    def row_scores(
+        self, task: PairClassifier, rows: Sequence[Row], results: Sequence[Result]
+    ) -> list[float]:
+        return (100.0 * Verdicts.of(rows, results, task.labels).correct).tolist()
 
     def heat_maps(self, row: Row, explained: Result) -> list[HeatMap]:
         if "hypothesis_attention" not in explained:
             return []
-        verdict = f"{explained['label'] or row.fault} ({max(explained['probabilities']):.0%})"
+        verdict = (
+            f"{explained['label'] or explained['error']} ({max(explained['probabilities']):.0%})"
+        )
         title = f"{row.texts[0][:300]} / {row.texts[1][:300]} → {verdict}"
         keys = ("hypothesis_tokens", "premise_tokens", "hypothesis_attention")
         return [HeatMap.unpadded(title, *(explained[key] for key in keys))]
 
     def facts(self, task: PairClassifier, rows: Sequence[Row]) -> Facts:
         counts = collections.Counter(
-            label_key(row.target) for row in rows if row.target and not row.unlabelled
+            canonical(row.target) for row in rows if row.target and not row.unlabelled
         )
         facts: Facts = {f"label {label}": count for label, count in counts.most_common(50)}
         limit = self.options.max_train_tokens

@@ -2,18 +2,19 @@
 
 import abc
 import contextlib
-import dataclasses
+import functools
 import gc
 import hashlib
 import json
 import logging
 import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Generic
+from typing import Any, Generic
 
 import keras
+import numpy as np
 
 from nli_apps.command_line import Options
 from nli_layers.data import files
@@ -21,13 +22,13 @@ from nli_layers.data.batches import Examples
 from nli_layers.data.columns import Columns
 from nli_layers.data.records import Record
 from nli_layers.data.rows import Row, RowReader
-from nli_layers.data.splits import hold_out
+from nli_layers.data.splits import count_among, hold_out, hold_out_shuffled, row_hashes
 from nli_layers.errors import InputError
 from nli_layers.tasks.objective import TaskT
 from nli_layers.training.cluster import Cluster
 from nli_layers.training.precision import choose_precision, dtype_policy
 from nli_layers.training.repeatable import repeatable_on_cpu
-from nli_layers.training.run_folder import Progress, RunFolder
+from nli_layers.training.run_folder import RUN_VERSION, Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings, settings_from
 from nli_layers.training.trainer import Objective, Trainer
 
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 NOT_IN_IDENTITY = {
     *("command", "texts", "given", "defaults", "help", "model", "input", "output", "report"),
     *("run_dir", "export_dir", "train_data", "dev_data", "test_data", "teacher_data"),
-    *("encoding", "skip_bad_rows", "download_url", "cleaned", "suspect_below"),
+    *("encoding", "skip_bad_rows", "download_url", "cleaned", "suspect_below", "label_map"),
 }
 
 
@@ -80,39 +81,49 @@ class TrainingWorkflow(abc.ABC, Generic[TaskT]):
         self, task: TaskT, model: keras.Model, train: Sequence[Row], dev: Sequence[Row]
     ) -> tuple[Objective, Examples]: ...
 
+    def starting_task(self, start: TaskT) -> TaskT | None:
+        """What to keep if no epoch is better; nothing if `start` cannot give the run's targets."""
+        return start
+
     def load(self, folder: str | Path) -> TaskT:
         return self.task_class.load(folder)
 
     def training_paths(self) -> list[Path]:
         return [Path(path) for path in self.options.train_data]
 
-    def read_training(self, paths: Sequence[Path]) -> list[list[Row]]:
+    def read_training(
+        self, paths: Sequence[Path], run_version: int = RUN_VERSION
+    ) -> list[list[Row]]:
         """Each file's rows."""
-        return [self.reader.labelled([path], "train") for path in paths]
+        return [list(self.reader.labelled(path, "train")) for path in paths]
+
+    def read_scored(self, path: Path, split: str, task: TaskT | None) -> Iterable[Row]:
+        """Dev or test rows: for `task`, or else for the rows being trained on."""
+        return self.reader.labelled(path, split)
+
+    def held_out(self, rows: Sequence[Row], run_version: int) -> tuple[list[Row], list[Row]]:
+        return hold_out(rows) if run_version > 1 else hold_out_shuffled(rows, self.options.seed)
 
     def to_learn(self, rows: list[Row]) -> list[Row]:
         """The training rows as the model is to see them, once any dev rows are held out."""
         return rows
 
-    def row_check(self, task: TaskT | None) -> Callable[[Row], Row]:
-        """What dev and test rows must pass: for `task`, or else for the rows being trained on."""
-        return lambda row: row
-
-    def read_splits(self) -> tuple[list[Row], list[Row], list[Row]]:
+    def read_splits(self, run: RunFolder) -> tuple[list[Row], list[Row], list[Row]]:
         """Reads every file now, so that a bad row cannot spoil a finished run."""
         paths = self.training_paths()
+        version = int(self.cluster.from_chief(run.format_version()))
         weights = map(float, self.options.train_weights or [1] * len(paths))
         # Rows form no cycles, and looking through millions of them for some is slow.
         gc.set_threshold(100_000)
         train = [
-            row if weight == 1 else dataclasses.replace(row, weight=weight)
-            for rows, weight in zip(self.read_training(paths), weights, strict=True)
+            row if weight == 1 else row._replace(weight=weight)
+            for rows, weight in zip(self.read_training(paths, version), weights, strict=True)
             for row in rows
         ]
         others = []
         for split, named in (("dev", self.options.dev_data), ("test", self.options.test_data)):
             found = [Path(named)] if named else [p for p in paths if files.has_split(p, split)]
-            others.append(self.reader.labelled(found, split, self.row_check(None)))
+            others.append([row for path in found for row in self.read_scored(path, split, None)])
         dev, test = others
         if not dev:
             if len({row.unlabelled for row in train}) > 1:
@@ -120,7 +131,7 @@ class TrainingWorkflow(abc.ABC, Generic[TaskT]):
                     "Some rows have only a teacher's label, and may be made from the others, so "
                     "held-out rows could leak. Give --dev_data."
                 )
-            train, dev = hold_out(train, self.options.seed)
+            train, dev = self.held_out(train, version)
             log.info("No --dev_data, so %d training rows are held out.", len(dev))
         return self.to_learn(train), dev, test
 
@@ -145,10 +156,33 @@ class TrainingWorkflow(abc.ABC, Generic[TaskT]):
                     f"the {device}" if cluster.replicas == 1 else f"{cluster.replicas} × {device}"
                 )
                 log.info("Training %s weights on %s, in %s.", f"{size:,}", where, precision)
-                progress = trainer.train()
+                progress = self._train(trainer, train, dev, run)
             yield progress
         # A worker that left before the chief had finished would take the cluster down.
         cluster.total(0)
+
+    def _train(
+        self, trainer: Any, train: Sequence[Row], dev: Sequence[Row], run: RunFolder
+    ) -> Progress:
+        if not self.cluster.is_chief:
+            return trainer.train()
+        start = self.starting_task(self.start) if self.options.init_from else None
+        earlier_run = RunFolder.of_model(Path(self.options.init_from or ""))
+        earlier = earlier_run.trained_on() if earlier_run and self.options.init_from else None
+        hashes = np.union1d(row_hashes(train), row_hashes([]) if earlier is None else earlier)
+        run.save_trained_on(hashes)
+        shared = count_among(dev, hashes)
+        progress = trainer.train(
+            start and functools.partial(trainer.objective.scores_of, start),
+            f" ({shared:,} of the {len(dev):,} dev rows are also training rows)" if shared else "",
+        )
+        if start and not progress.best_epoch and not run.model.exists():
+            start.save(run.model)
+        return progress
+
+    @functools.cached_property
+    def start(self) -> TaskT:
+        return self.load(self.options.init_from)
 
     def trainer(
         self, train: Sequence[Row], dev: Sequence[Row], run: RunFolder, precision: str
@@ -157,7 +191,7 @@ class TrainingWorkflow(abc.ABC, Generic[TaskT]):
         keras.utils.set_random_seed(options.seed)
         if options.init_from:
             log.info("Starting from %s, whose architecture is kept.", options.init_from)
-            task = self.grown_task(self.load(options.init_from), train)
+            task = self.grown_task(self.start, train)
         else:
             task = self.new_task(train)
         model = task.model

@@ -1,5 +1,22 @@
 """The error for mistakes that the user can mend."""
 
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
 
 class InputError(ValueError):
     """A file, folder or setting is at fault. The apps print the message without a traceback."""
+
+
+@contextlib.contextmanager
+def reading_stored(path: Path) -> Iterator[None]:
+    """Whatever goes wrong in this block is blamed, in one line, on a file that we once wrote."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200]
+        cause = f"{cause} is missing" if isinstance(error, KeyError) else cause
+        raise InputError(f"{path} is damaged or unreadable: {cause.rstrip('.')}.") from error

@@ -1,7 +1,7 @@
 # docker compose -f saved_models/compose.yaml up
 services:
   serving:
-    image: tensorflow/serving:2.20.0
+    image: tensorflow/serving:2.19.1
     command:
       - --model_config_file=/models/models.config
     volumes:

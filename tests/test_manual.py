@@ -46,6 +46,7 @@ def test_flags_and_links_exist(page):
         prefix + f for app in APPS.values() for f in app.define_flags() for prefix in ("", "no")
     }
     flags |= set(re.findall(r'"--(\w+)"', (ROOT / "docs/teacher.py").read_text("utf-8")))
+    flags |= {"rest_api_timeout_in_ms", "enable_batching", "batching_parameters_file"}
     assert set(re.findall(r"(?<![\w-])--([a-z]\w*)", text)) <= flags | {"flagfile", "logdir"}
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link

@@ -1,8 +1,40 @@
 """Questions, answers and their summaries."""
 
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from nli_layers.data.cells import Record
 from nli_layers.data.columns import Columns
-from nli_layers.data.records import Record
 from nli_layers.data.rows import Row
+
+# The speaker tag that stands for each role of a message.
+TAGS = {
+    **dict.fromkeys(["user", "human", "customer", "patient", "车主", "用户"], "车主说："),
+    **dict.fromkeys(["assistant", "gpt", "model", "agent", "doctor", "技师", "客服"], "技师说："),
+}
+# Messages in these roles are not part of what was said.
+SILENT_ROLES = ("system", "developer", "tool", "function")
+
+
+def joined_turns(turns: Sequence[Any]) -> str:
+    """A list of strings or of messages, with one turn to a line."""
+    lines = (_message(turn) if isinstance(turn, dict) else turn or "" for turn in turns)
+    try:
+        return "\n".join(re.sub(r"[|\r\n]+", " ", line) for line in lines if line)
+    except (TypeError, KeyError) as error:
+        raise ValueError("a turn is neither text nor a message with a role and content") from error
+
+
+def _message(message: dict[str, Any]) -> str:
+    role = str(message.get("role") or message.get("from") or message.get("speaker") or "")
+    content = message[next((key for key in ("value", "text") if key in message), "content")] or ""
+    if isinstance(content, list):
+        content = " ".join(part["text"] for part in content if "text" in part)
+    if role.lower() in SILENT_ROLES or not content:
+        return ""
+    return TAGS.get(role.lower(), f"{role}: " if role else "") + str(content)
+
 
 CHAT_COLUMNS = Columns(
     {
@@ -11,11 +43,15 @@ CHAT_COLUMNS = Columns(
         "title": ["title", "标题"],
         "content": ["content", "内容"],
         "question": ["question", "问题"],
-        "answer": ["answer", "dialogue", "dialog", "conversation", "回答", "对话"],
+        "answer": [
+            *("answer", "dialogue", "dialog", "conversation", "回答", "对话"),
+            *("messages", "conversations", "turns"),
+        ],
         "summary": ["summary", "report", "摘要", "总结", "报告"],
         "id": ["qid", "id"],
     },
-    required=("answer",),
+    texts=("answer",),
+    lists={"answer": joined_turns},
 )
 
 
@@ -29,6 +65,6 @@ def chat_row(record: Record) -> Row:
         (question if has_text else "", fields["answer"]),
         fields.get("summary", ""),
         record.id,
-        record.place,
+        record.location,
         fault=None if has_text else "the question and the answer are empty",
     )

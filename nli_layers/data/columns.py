@@ -1,49 +1,75 @@
 """Which of a file's columns means what."""
 
 import dataclasses
+import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+# A hyphen that joins words, and any space or underscore that does not stand between two digits.
+_SEPARATOR = re.compile(r"(?<=[^\W\d_])(?:-|\s+-\s+)(?=[^\W_])|(?<!\d)[\s_]|[\s_](?!\d)|\ufeff")
 
 
+@functools.lru_cache(1024)
 def canonical(name: str) -> str:
-    """`Gold Label`, `gold_label` and `goldLabel` are one name."""
-    return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()
+    """`Gold Label`, `gold-label` and `goldLabel` are one name. A sign, as in `A-`, stays."""
+    name = re.sub("[\u2010-\u2014\u2212]", "-", unicodedata.normalize("NFKC", name))
+    return _SEPARATOR.sub("", name).casefold()
 
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The fields that a task reads, each with its usual column names, the preferred one first."""
+    """The fields that a task reads.
+
+    Attributes:
+        names: Each field's usual column names, the preferred one first.
+        texts: The fields without which a row cannot be read.
+        lists: For each field that may hold a list, how the list becomes text.
+        prefixes: A column that starts with one of these is a field, under its `canonical` name.
+        chosen: The user's own names for some fields, which must then exist.
+        required: Further fields that must exist this time.
+        ignored: Fields that are not read this time.
+    """
 
     names: Mapping[str, Sequence[str]]
-    required: tuple[str, ...]
-    # The fields that may hold a list, which is then read as its text.
-    lists: tuple[str, ...] = ()
+    texts: tuple[str, ...]
+    lists: Mapping[str, Callable[[Sequence[Any]], str]] = dataclasses.field(default_factory=dict)
+    prefixes: tuple[str, ...] = ()
+    chosen: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    required: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
 
     def renamed(self, chosen: Mapping[str, str | None]) -> Self:
-        """These columns, but with a user's own name for some fields, which must then exist."""
-        own = {field: [name] for field, name in chosen.items() if name}
-        taken = {canonical(name) for [name] in own.values()}
-        usual = {
-            field: [name for name in names if canonical(name) not in taken]
-            for field, names in self.names.items()
-        }
-        named = (field for field in own if field not in self.required)
-        return type(self)(usual | own, (*self.required, *named))
+        return dataclasses.replace(self, chosen={f: name for f, name in chosen.items() if name})
 
     def requiring(self, field: str) -> Self:
         return dataclasses.replace(self, required=(*self.required, field))
 
     def without(self, field: str) -> Self:
-        names = {other: names for other, names in self.names.items() if other != field}
-        return type(self)(names, tuple(other for other in self.required if other != field))
+        return dataclasses.replace(self, ignored=(*self.ignored, field))
+
+    @property
+    def needed(self) -> list[str]:
+        fields = dict.fromkeys([*self.texts, *self.required, *self.chosen])
+        return [field for field in fields if field not in self.ignored]
+
+    @property
+    def numbers(self) -> list[int]:
+        """The chosen names that may be positions."""
+        chosen = (self.chosen.get(field, "") for field in self.needed)
+        return [int(name) for name in chosen if name.isdecimal()]
+
+    def knows(self, name: str) -> bool:
+        """Whether `name`, unless it is a number, is one that some field goes by."""
+        known = (*self.chosen.values(), *(each for names in self.names.values() for each in names))
+        return not name.strip().isdecimal() and canonical(name) in map(canonical, known)
 
     def locate(self, header: Iterable[str]) -> dict[str, int]:
         """The position in `header` of each field that is there."""
         present = [canonical(name) for name in header]
-        found = {}
-        for field, names in self.names.items():
+        found = {name: at for at, name in enumerate(present) if name.startswith(self.prefixes)}
+        for field, names in self._wanted.items():
             if matches := [name for name in map(canonical, names) if name in present]:
                 found[field] = present.index(matches[0])
         return found
@@ -52,16 +78,27 @@ class Columns:
         """Why rows with these column names cannot be read, if they cannot."""
         found = self.locate(header)
         present = [canonical(name) for name in header]
-        if not found and not self.required:
+        if not found and not self.needed:
             return f"none of the columns {', '.join(self.names)}"
-        for field in self.required:
+        for field in self.needed:
             if field not in found:
                 shown = ", ".join(name[:40] for name in header[:20])
                 return (
-                    f"no {field} column ({' or '.join(self.names[field])}) among: {shown}. "
-                    f"Name it with --{field}_column"
+                    f"no {field} column ({' or '.join(self._wanted[field])}) among: {shown}. "
+                    f"Give its name or its position with --{field}_column"
                 )
         for position in found.values():
             if present.count(present[position]) > 1:
                 return f'two columns are called "{header[position]}"'
         return None
+
+    @functools.cached_property
+    def _wanted(self) -> dict[str, list[str]]:
+        """The names to look for. One that the user has chosen serves no other field."""
+        taken = set(map(canonical, self.chosen.values()))
+        usual = {
+            field: [name for name in names if canonical(name) not in taken]
+            for field, names in self.names.items()
+        }
+        wanted = usual | {field: [name] for field, name in self.chosen.items()}
+        return {field: names for field, names in wanted.items() if field not in self.ignored}

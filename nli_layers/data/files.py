@@ -3,9 +3,11 @@
 import contextlib
 import gzip
 import io
-import math
+import itertools
+import logging
 import re
 import shutil
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -13,15 +15,24 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-import charset_normalizer
+import chardet
 
 from nli_layers.errors import InputError
 
+log = logging.getLogger(__name__)
+
+STANDARD_INPUT = Path("-")
 MAX_UNPACKED_BYTES = 2**30
 BLOCK_BYTES = 2**23
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+ZIP = b"PK\x03\x04"
+# Unicode, and the code pages in which Windows saves Western, Russian and East Asian text.
+ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
+]
+SAMPLE_LINES = 1000
 # Where an archive holds the same rows in several forms, the earliest of these is read.
-DATA_SUFFIXES = (".jsonl", ".json", ".parquet", ".csv", ".tsv", ".txt")
+DATA_SUFFIXES = (".jsonl", ".json", ".parquet", ".csv", ".tsv", ".txt", ".xlsx")
 SPLIT_WORDS = {"train": {"train"}, "dev": {"dev", "val", "valid", "validation"}, "test": {"test"}}
 
 
@@ -31,23 +42,50 @@ def opened(path: Path, split: str = "test") -> Iterator[tuple[str, IO[bytes]]]:
 
     `split` chooses among a zip's files.
     """
-    with path.open("rb") as file, tempfile.TemporaryFile() as copy:
-        start = file.peek(4)
-        name = str(path)
-        content: IO[bytes] = file
+    with contextlib.ExitStack() as stack:
+        content: IO[bytes]
+        if path == STANDARD_INPUT:
+            name, content = "standard input", sys.stdin.buffer
+        else:
+            name, content = str(path), stack.enter_context(path.open("rb"))
+        if path == STANDARD_INPUT or not content.seekable():
+            shutil.copyfileobj(content, content := stack.enter_context(tempfile.TemporaryFile()))
         try:
-            if start.startswith(b"\x1f\x8b"):
-                content = _unpack(gzip.GzipFile(fileobj=file), copy, path)
-            elif start.startswith(b"PK\x03\x04"):
-                archive = zipfile.ZipFile(file if file.seekable() else io.BytesIO(file.read()))
-                member = _only_member(archive, path, split)
-                name, content = f"{path}/{member}", _unpack(archive.open(member), copy, path)
-            elif not file.seekable():
-                shutil.copyfileobj(file, content := copy)
+            packed: IO[bytes] | gzip.GzipFile | None = None
+            if starts_with(content, b"\x1f\x8b"):
+                packed = gzip.GzipFile(fileobj=content)
+            elif starts_with(content, ZIP) and not is_workbook(name, content):
+                archive = zipfile.ZipFile(content)
+                member = _only_member(archive, name, split)
+                name, packed = f"{name}/{member}", archive.open(member)
+            if packed:
+                content = _unpack(packed, stack.enter_context(tempfile.TemporaryFile()), name)
         except (EOFError, RuntimeError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{path}: cannot unpack it; it may be cut off ({error}).") from error
+            raise InputError(f"{name}: cannot unpack it; it may be cut off ({error}).") from error
         content.seek(0)
         yield name, content
+
+
+def starts_with(content: IO[bytes], signature: bytes) -> bool:
+    content.seek(0)
+    start = content.read(len(signature))
+    content.seek(0)
+    return start == signature
+
+
+def is_workbook(name: str, content: IO[bytes]) -> bool:
+    """Whether it is a file of Excel's, old or new, or of LibreOffice's."""
+    if not starts_with(content, ZIP) or not zipfile.is_zipfile(content):
+        return starts_with(content, b"\xd0\xcf\x11\xe0")
+    archive = zipfile.ZipFile(content)
+    if {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()):
+        return False
+    _check_size(name, sum(member.file_size for member in archive.infolist()))
+    return True
+
+
+def is_named_for(split: str, name: str) -> bool:
+    return not SPLIT_WORDS[split].isdisjoint(re.split("[^a-z]", name.lower()))
 
 
 def has_split(path: Path, split: str) -> bool:
@@ -85,33 +123,29 @@ class Text:
 
 
 def _encoding_of(name: str, content: IO[bytes]) -> str:
-    """Judged by the first block that is more than ASCII, taken up to the end of a line."""
     content.seek(0)
-    blocks = iter(lambda: content.read(BLOCK_BYTES), b"")
-    sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-    sample += b"" if b"\0" in sample else content.readline()
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not matches:
-        raise InputError(
-            f"{name}: not text in UTF-8, UTF-16, GB18030 or cp1252. It may be cut off in the "
-            "middle of a character; if it has another encoding, name that with --encoding."
-        )
-    # Valid UTF-8 is UTF-8, even where an emoji makes another reading look tidier.
-    return (
-        "utf_8" if any("utf_8" in m.could_be_from_charset for m in matches) else matches[0].encoding
-    )
+    # Plain ASCII lines tell nothing, and may fill the first gigabyte.
+    telling = (line for line in content if not line.isascii() or b"\0" in line)
+    sample = b"".join(itertools.islice(telling, SAMPLE_LINES))
+    encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
+    if not encoding.lower().startswith("utf-8"):
+        log.info("%s is not UTF-8, and is read as %s. --encoding names another.", name, encoding)
+    return encoding
 
 
-def _unpack(packed: IO[bytes] | gzip.GzipFile, copy: IO[bytes], path: Path) -> IO[bytes]:
+def _unpack(packed: IO[bytes] | gzip.GzipFile, copy: IO[bytes], name: str) -> IO[bytes]:
     with packed:
         while copy.write(packed.read(BLOCK_BYTES)):
-            if copy.tell() > MAX_UNPACKED_BYTES:
-                raise InputError(
-                    f"{path}: unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. Unpack it."
-                )
+            _check_size(name, copy.tell())
     return copy
+
+
+def _check_size(name: str, unpacked_bytes: int) -> None:
+    if unpacked_bytes > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{name}: unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. "
+            "Give its rows as a plain file."
+        )
 
 
 def _data_members(archive: zipfile.ZipFile) -> list[PurePosixPath]:
@@ -127,17 +161,15 @@ def _data_members(archive: zipfile.ZipFile) -> list[PurePosixPath]:
 
 
 def _named_for(split: str, members: list[PurePosixPath]) -> list[PurePosixPath]:
-    return [m for m in members if SPLIT_WORDS[split] & set(re.split("[^a-z]", m.stem.lower()))]
+    return [m for m in members if is_named_for(split, m.stem)]
 
 
-def _only_member(archive: zipfile.ZipFile, path: Path, split: str) -> str:
-    if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
-        raise InputError(f"{path}: this is a workbook or a document. Save the sheet as CSV.")
+def _only_member(archive: zipfile.ZipFile, name: str, split: str) -> str:
     members = _data_members(archive)
     chosen = members if len(members) == 1 else _named_for(split, members)
     if len(chosen) != 1:
         raise InputError(
-            f"{path}: cannot tell which file holds the {split} rows. Unpack it and name one. "
+            f"{name}: cannot tell which file holds the {split} rows. Unpack it and name one. "
             f"Data files in it: {', '.join(map(str, members)) or 'none'}."
         )
     return str(chosen[0])

@@ -25,11 +25,22 @@ class Pretrained:
     @classmethod
     def load(cls, preset: str, alternatives: str) -> Self:
         """`preset` is a keras-hub preset, an `hf://` name or a folder."""
-        import keras_hub  # Slow to import, and only this needs it.
+        # Slow to import, and only this needs them.
+        import huggingface_hub
+        import keras_hub
+        import requests
 
         try:
+            if preset.startswith("hf://"):
+                # keras-hub would report a hub that it cannot reach as a missing file.
+                huggingface_hub.hf_hub_download(preset.removeprefix("hf://"), "config.json")
             tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(preset)
             backbone = keras_hub.models.Backbone.from_preset(preset, dtype="float32")
+        except (huggingface_hub.errors.LocalEntryNotFoundError, requests.ConnectionError) as error:
+            raise InputError(
+                f"Cannot download the encoder {preset}: its hub cannot be reached over the "
+                f"network, and the cache has no copy.\n{alternatives}"
+            ) from error
         except Exception as error:  # The hubs' clients share no narrower class.
             cause = " ".join(str(error).split())[:200]
             raise InputError(

@@ -1,7 +1,6 @@
 """Predictions, written as JSON Lines or CSV."""
 
 import csv
-import itertools
 import json
 import re
 from collections.abc import Iterable
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nli_layers.atomic import staged
-from nli_layers.data.spool import spooled
+from nli_layers.data.spool import Spool
 
 Result = dict[str, Any]
 
@@ -33,7 +32,7 @@ def write_csv(path: Path, results: Iterable[Result]) -> None:
         header.update(dict.fromkeys(result))
         return result
 
-    results = itertools.chain.from_iterable(spooled(map(noted, results)))
+    results = Spool(map(noted, results))
     with staged(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_inert, header))

@@ -2,54 +2,32 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from nli_layers.data.cells import Record
 from nli_layers.data.columns import Columns
-from nli_layers.data.records import Record, read_records
+from nli_layers.data.records import read_records
 from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)
 
-MAX_DOUBTFUL_SHARE = 0.1
 
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     texts: tuple[str, str]
     target: str = ""
     id: str | int | None = None
-    place: str = ""
+    location: str = ""
     fault: str | None = None
     # Not a fault: the file itself says that this row has no target.
     unlabelled: bool = False
-    # What to tell the user if so many rows are unlabelled in this way that it may be a mistake.
-    doubt: str | None = None
+    # Whether its file tells only entailment from the rest, where the model has three labels.
+    two_way: bool = False
     # A teacher's probability for each label.
     teacher: tuple[float, ...] = ()
     # How often an epoch shows this row, on average.
     weight: float = 1.0
-
-
-# May amend a sound row, or give it a fault.
-Check = Callable[[Row], Row]
-
-
-@dataclasses.dataclass
-class _Noted:
-    """How many rows have something wrong with them, and the first."""
-
-    count: int = 0
-    place: str = ""
-    cause: str = ""
-
-    def note(self, place: str, cause: str | None) -> None:
-        if cause:
-            self.count, self.place, self.cause = (
-                self.count + 1,
-                self.place or place,
-                self.cause or cause,
-            )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,66 +45,59 @@ class RowReader:
     encoding: str | None = None
     skip_bad_rows: bool = False
 
-    def labelled(
-        self, paths: Sequence[Path], split: str, check: Check = lambda row: row
-    ) -> list[Row]:
-        return [row for path in paths for row in self.each_labelled(path, split, check)]
+    def everything(self, path: Path, split: str, *, needs_target: bool = False) -> Iterator[Row]:
+        """Every row, good or bad, with its target if it has one."""
+        columns = self.columns.requiring(self.target) if needs_target else self.columns
+        return map(self._row, read_records(path, columns, split, self.encoding))
 
-    def each_labelled(self, path: Path, split: str, check: Check) -> Iterator[Row]:
+    def labelled(self, path: Path, split: str) -> Iterator[Row]:
         """The rows to train or evaluate on. What is wrong with the file is raised at its end."""
-        doubtful, bad, dropped, kept = _Noted(), _Noted(), 0, 0
-        columns = self.columns.requiring(self.target)
-        for row in map(self._row, read_records(path, columns, split, self.encoding)):
-            doubtful.note(row.place, row.doubt)
-            if row.unlabelled:
+        return self.accepted(self.everything(path, split, needs_target=True), path, split)
+
+    def accepted(self, rows: Iterable[Row], path: Path, split: str) -> Iterator[Row]:
+        """The valid `rows` that have a target. A bad row is an error, or skipped and counted."""
+        bad, dropped, kept = _BadRows(), 0, 0
+        for row in rows:
+            if row.unlabelled and not row.teacher:
                 dropped += 1
-                continue
-            if not row.fault:
-                row = check(row) if row.target else self._bare(row)
-            bad.note(row.place, row.fault)
-            if not row.fault:
+            elif row.fault or not row.target:
+                bad.note(row.location, row.fault or f"the {self.target} is empty")
+            else:
                 kept += 1
                 yield row
-        if doubtful.count > max(MAX_DOUBTFUL_SHARE * (kept + dropped + bad.count), 1):
-            raise InputError(f"{doubtful.place} and {doubtful.count - 1:,} more: {doubtful.cause}.")
         self._refuse(bad)
         told = f"; {dropped:,} without a gold label dropped" if dropped else ""
         if not kept:
             raise InputError(f"{path}: no usable rows{told}.")
         log.info("%s: %s %s rows%s.", path, f"{kept:,}", split, told)
 
-    def checked(self, rows: Sequence[Row], check: Check) -> list[Row]:
-        """The sound rows, as `check` leaves them. A bad row is an error, or skipped and counted."""
-        rows, bad = [row if row.fault else check(row) for row in rows], _Noted()
-        for row in rows:
-            bad.note(row.place, row.fault)
-        self._refuse(bad)
-        return [row for row in rows if not row.fault]
-
-    def unlabelled(self, path: Path) -> Iterator[Row]:
+    def unlabelled(self, path: Path, split: str = "test") -> Iterator[Row]:
         """Every row, to predict. One that is skipped as bad keeps its place, with no text."""
-        bad = _Noted()
-        for record in read_records(path, self.columns.without(self.target), "test", self.encoding):
-            bad.note(record.place, record.fault)
+        bad = _BadRows()
+        for record in read_records(path, self.columns.without(self.target), split, self.encoding):
+            if record.fault:
+                bad.note(record.location, record.fault)
             yield self._row(record)
         self._refuse(bad)
 
-    def everything(self, path: Path, split: str) -> list[Row]:
-        """Every row, good or bad, with its target if it has one."""
-        return [self._row(r) for r in read_records(path, self.columns, split, self.encoding)]
-
     def _row(self, record: Record) -> Row:
         if record.fault:
-            return Row(("", ""), place=record.place, fault=record.fault)
+            return Row(("", ""), location=record.location, fault=record.fault)
         return self.to_row(record)
 
-    def _bare(self, row: Row) -> Row:
-        return dataclasses.replace(row, fault=f"the {self.target} is empty")
-
-    def _refuse(self, bad: _Noted) -> None:
+    def _refuse(self, bad: "_BadRows") -> None:
         if not bad.count:
             return
-        first = f"{bad.place}: {bad.cause}"
         if not self.skip_bad_rows:
-            raise InputError(f"{first}. --skip_bad_rows skips bad rows ({bad.count:,} here).")
-        log.info("Bad rows skipped: %s. The first: %s.", f"{bad.count:,}", first)
+            raise InputError(f"{bad.first}. --skip_bad_rows skips bad rows ({bad.count:,} here).")
+        log.info("Bad rows skipped: %s. The first: %s.", f"{bad.count:,}", bad.first)
+
+
+@dataclasses.dataclass
+class _BadRows:
+    count: int = 0
+    first: str = ""
+
+    def note(self, location: str, cause: str) -> None:
+        self.count += 1
+        self.first = self.first or f"{location}: {cause}"

@@ -3,31 +3,34 @@
 import itertools
 import pickle
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 ItemT = TypeVar("ItemT")
 
 CHUNK_ITEMS = 8192
 
 
-def spooled(items: Iterable[ItemT]) -> Iterator[list[ItemT]]:
-    """`items` in chunks, once the last has been made, so that any error comes before the first.
+class Spool(Generic[ItemT]):
+    """Takes all of `items` at once, so that any error comes before the first is used.
 
-    They wait in a private file with no name, which goes when the iterator does.
+    They wait in a private file with no name, and can be read any number of times.
     """
-    reading = _through_a_file(iter(items))
-    next(reading)
-    return reading
 
+    def __init__(self, items: Iterable[ItemT]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the spool)
+        weakref.finalize(self, self._file.close)
+        self._starts = []
+        unread = iter(items)
+        while chunk := list(itertools.islice(unread, CHUNK_ITEMS)):
+            self._starts.append(self._file.tell())
+            pickle.dump(chunk, self._file)
 
-def _through_a_file(items: Iterator[ItemT]) -> Iterator[list[ItemT]]:
-    with tempfile.TemporaryFile() as file:
-        count = 0
-        while chunk := list(itertools.islice(items, CHUNK_ITEMS)):
-            pickle.dump(chunk, file)
-            count += 1
-        yield []
-        file.seek(0)
-        for _ in range(count):
-            yield pickle.load(file)
+    def __iter__(self) -> Iterator[ItemT]:
+        return itertools.chain.from_iterable(self.chunks())
+
+    def chunks(self) -> Iterator[list[ItemT]]:
+        for start in self._starts:
+            self._file.seek(start)
+            yield pickle.load(self._file)

@@ -1,13 +1,11 @@
 """The pairs to train on: several files, each with gold labels, a teacher's, or both."""
 
 import collections
-import dataclasses
-import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from nli_layers.data.pairs import find_labels, label_check
+from nli_layers.data.labels import NO_GOLD_MARKS, FileLabels, find_labels, labels_as_spelled
 from nli_layers.data.rows import Row, RowReader
 from nli_layers.data.teacher import TeacherFile
 from nli_layers.errors import InputError
@@ -16,40 +14,69 @@ log = logging.getLogger(__name__)
 
 
 def read_training_pairs(
-    reader: RowReader, paths: Sequence[Path], teachers: Sequence[str], label_names: Sequence[str]
+    reader: RowReader,
+    paths: Sequence[Path],
+    teachers: Sequence[str],
+    label_names: Sequence[str],
+    start_labels: Sequence[str] = (),
+    *,
+    as_spelled: bool = False,
 ) -> tuple[list[list[Row]], list[str]]:
-    """Each file's rows, and the labels. `teachers` has a path for each file, or `""`.
+    """Each file's rows, and the labels.
 
     A row that has only a teacher takes its likeliest label as target, and stays `unlabelled`.
+
+    Args:
+        teachers: A path for each file, or `""`.
+        start_labels: Those of the model that training starts from.
+        as_spelled: Whether to name the labels as a run of format 1 did.
     """
     taught_by = [
-        TeacherFile(Path(teacher), path.samefile(teacher), reader.encoding) if teacher else None
+        TeacherFile.read(Path(teacher), path, reader.encoding) if teacher else None
         for path, teacher in zip(paths, teachers or [""] * len(paths), strict=True)
     ]
     files = [
-        reader.everything(path, "train") if teacher else reader.labelled([path], "train")
+        list(reader.everything(path, "train", needs_target=not teacher))
         for path, teacher in zip(paths, taught_by, strict=True)
     ]
-    gold = [row.target for rows in files for row in rows if row.target and not row.unlabelled]
-    verdicts = (teacher.verdicts() for teacher in taught_by if teacher)
-    labels = list(label_names) or find_labels([*gold, *itertools.chain(*verdicts)])
-    check_gold = label_check(labels)
-
-    def check(row: Row) -> Row:
-        if row.doubt:
-            return dataclasses.replace(row, fault=row.doubt)
-        if row.target and not row.unlabelled:
-            return check_gold(row)
-        likeliest = labels[row.teacher.index(max(row.teacher))]
-        return dataclasses.replace(row, target=likeliest, unlabelled=True)
+    listed = bool(label_names) or as_spelled
+    known = label_names if listed else start_labels
+    counts = [FileLabels.count(rows, known, listed=listed) for rows in files]
+    used = collections.Counter[str]()
+    for each in counts:
+        used.update(each.rows)
+    used.update(label for teacher in taught_by if teacher for label in teacher.verdicts())
+    labels = list(label_names) or (labels_as_spelled if as_spelled else find_labels)(used)
+    if not listed:
+        _ask_about_numbers(labels, start_labels)
 
     for number, (path, teacher) in enumerate(zip(paths, taught_by, strict=True)):
-        rows = teacher.taught(files[number], labels) if teacher else files[number]
-        files[number] = reader.checked(rows, check)
-        if not files[number]:
-            raise InputError(f"{path}: no usable rows.")
+        rows = list(map(counts[number].matcher(labels), files[number]))
         if teacher:
-            log.info("%s: %s train rows, with %s.", path, f"{len(files[number]):,}", teacher.path)
-    counts = collections.Counter(row.target for rows in files for row in rows)
-    log.info("Labels: %s", ", ".join(f"{label} {counts[label]:,}" for label in labels))
+            rows = [_with_target(row, labels) for row in teacher.taught(rows, labels)]
+        files[number] = list(reader.accepted(rows, path, "train"))
+    kept = collections.Counter(row.target for rows in files for row in rows)
+    log.info("Labels: %s", ", ".join(f"{label} {kept[label]:,}" for label in labels))
     return files, labels
+
+
+def _with_target(row: Row, labels: Sequence[str]) -> Row:
+    if row.fault:
+        return row._replace(unlabelled=False)
+    if row.target and not row.unlabelled:
+        return row
+    return row._replace(target=labels[row.teacher.index(max(row.teacher))], unlabelled=True)
+
+
+def _ask_about_numbers(labels: Sequence[str], start_labels: Sequence[str]) -> None:
+    """Data sets number the same labels differently, so no order can be taken for granted."""
+
+    def are_numbers(names: Sequence[str]) -> bool:
+        return all(name.lstrip("+-").isdecimal() or name in NO_GOLD_MARKS for name in names)
+
+    if are_numbers(labels) and not are_numbers(start_labels):
+        raise InputError(
+            f"The labels are numbers, but those of --init_from are {', '.join(start_labels)}. "
+            "Say what 0, 1 and so on mean with --label_names, or keep the numbers as new labels "
+            f"with --label_names={','.join(labels)}."
+        )

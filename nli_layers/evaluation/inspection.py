@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from nli_layers.data.rows import Row
+from nli_layers.data.splits import content_hash
 from nli_layers.evaluation.table import Table, percent
 
 # Counts are integers and shares are floats.
@@ -18,10 +19,10 @@ def sound(rows: Iterable[Row]) -> list[Row]:
 
 
 def row_facts(rows: Sequence[Row], training: Sequence[Row] | None) -> Facts:
-    """Case and spacing do not make two rows different. `training` are the rows to compare with."""
+    """`training` are the rows to compare with."""
 
-    def key(row: Row) -> tuple[str, ...]:
-        return tuple(" ".join(text.casefold().split()) for text in row.texts)
+    def key(row: Row) -> int:
+        return content_hash(row.texts)
 
     good = sound(rows)
     targets = collections.defaultdict(set)

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import re
 import statistics
 from collections.abc import Iterable, Sequence
@@ -10,37 +9,19 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from rouge_score import rouge_scorer, tokenizers
+from rouge_score import rouge_scorer
 
 from nli_layers.data.batches import chunks, columns
 from nli_layers.data.rows import Row
 from nli_layers.evaluation.baselines import baseline_summaries
 from nli_layers.evaluation.competition import competition_f
+from nli_layers.evaluation.rouge import RougeTokenizer
 from nli_layers.evaluation.table import Table, Tally, percent
 from nli_layers.text.chats import MAX_CHARACTERS, ChatFormat, read_chat
 from nli_layers.text.prose import collapse_spaces, split_prose
 
 ROUGE_NAMES = {"rouge1": "rouge_1", "rouge2": "rouge_2", "rougeL": "rouge_l"}
 REPEAT_SIZE = 4
-
-
-class RougeTokenizer(tokenizers.Tokenizer):
-    """rouge-score's stemming tokeniser for Latin text. It would drop every other script."""
-
-    _OTHER_SCRIPTS = re.compile(
-        "([\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
-        "|[\u0370-\u1dff\uac00-\ud7af]+)"
-    )
-
-    def __init__(self) -> None:
-        self._latin = functools.cache(tokenizers.DefaultTokenizer(use_stemmer=True).tokenize)
-
-    def tokenize(self, text: str) -> list[str]:
-        """A Chinese character is a token, and so is a word in another alphabet."""
-        tokens: list[str] = []
-        for number, piece in enumerate(self._OTHER_SCRIPTS.split(text)):
-            tokens += [piece.lower()] if number % 2 else self._latin(piece)
-        return tokens
 
 
 def competition_scores(summaries: Sequence[str], references: Sequence[str]) -> np.ndarray:
@@ -53,7 +34,7 @@ def competition_scores(summaries: Sequence[str], references: Sequence[str]) -> n
 
 
 def overlap_scores(summaries: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    return {name: statistics.fmean(x) for name, x in _overlaps(summaries, references).items()}
+    return {name: statistics.fmean(x) for name, x in row_overlaps(summaries, references).items()}
 
 
 def summary_tally(summaries: Sequence[str], rows: Sequence[Row], form: ChatFormat) -> Tally:
@@ -65,7 +46,7 @@ def summary_tally(summaries: Sequence[str], rows: Sequence[Row], form: ChatForma
         written = _tokens(texts)
         grams = [collections.Counter(_ngrams(tokens, REPEAT_SIZE)) for tokens in written]
         return {
-            **_overlaps(texts, references),
+            **row_overlaps(texts, references),
             "digit_tokens_kept": _found(map(_with_digits, wanted), written),
             "invented_numbers": [not x for x in _found(map(_with_digits, written), sources)],
             "repetition": [seen > 0 for row in grams for n in row.values() for seen in range(n)],
@@ -138,7 +119,7 @@ def _ngrams(tokens: list[bytes], size: int) -> list[tuple[bytes, ...]]:
     return [tuple(tokens[start : start + size]) for start in range(len(tokens) - size + 1)]
 
 
-def _overlaps(summaries: Sequence[str], references: Sequence[str]) -> dict[str, Sequence[float]]:
+def row_overlaps(summaries: Sequence[str], references: Sequence[str]) -> dict[str, Sequence[float]]:
     scorer = rouge_scorer.RougeScorer(list(ROUGE_NAMES), tokenizer=RougeTokenizer())
     pairs = list(zip(references, summaries, strict=True))
     rouge = [scorer.score(*pair) for pair in pairs]

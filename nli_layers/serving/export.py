@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from nli_layers.atomic import staged
+from nli_layers.serving.batching import Tensors
 from nli_layers.serving.warmup import write_warmup_requests
 
 
@@ -15,7 +16,7 @@ def export_version(
     export_dir: Path,
     model: keras.Model,
     tables: Iterable[tf.lookup.StaticHashTable],
-    signatures: Mapping[str, Callable[..., dict[str, tf.Tensor]]],
+    signatures: Mapping[str, Callable[..., Tensors]],
     example: Mapping[str, Sequence[str]],
 ) -> Path:
     """Writes the next numbered version under `export_dir`, and returns its folder.
@@ -32,15 +33,33 @@ def export_version(
     for table in tables:
         archive.track(table)
     for name, function in signatures.items():
-        archive.add_endpoint(name, function, specs)
+        archive.add_endpoint(name, _taking_empty_batches(function), specs)
 
-    taken = [int(path.name) for path in export_dir.glob("*") if path.name.isdecimal()]
-    version = export_dir / str(max(taken, default=0) + 1)
+    newest = newest_version(export_dir)
+    version = export_dir / str(int(newest.name) + 1 if newest else 1)
     # The server polls for numbered folders, so it must not see this one until it is whole.
     with staged(version) as draft, _without_cudnn(model):
         archive.write_out(str(draft), verbose=False)
         write_warmup_requests(draft, example)
     return version
+
+
+def newest_version(export_dir: Path) -> Path | None:
+    """The one that TF Serving would serve."""
+    numbered = [path for path in export_dir.glob("*") if path.name.isdecimal()]
+    return max(numbered, key=lambda path: int(path.name), default=None)
+
+
+def _taking_empty_batches(function: Callable[..., Tensors]) -> Callable[..., Tensors]:
+    """Not every op takes no rows, so an empty batch runs as one empty row, which is then cut."""
+
+    def endpoint(*columns: tf.Tensor) -> Tensors:
+        rows = tf.size(columns[0])
+        filler = tf.fill([tf.maximum(1 - rows, 0)], "")
+        outputs = function(*(tf.concat([column, filler], axis=0) for column in columns))
+        return {key: values[:rows] for key, values in outputs.items()}
+
+    return endpoint
 
 
 @contextlib.contextmanager

@@ -9,12 +9,12 @@ from typing import Any, Self
 import keras
 
 from nli_layers.atomic import staged, write_json
-from nli_layers.errors import InputError
+from nli_layers.errors import InputError, reading_stored
 from nli_layers.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 2
-# Settings that are fitted with the weights, and so change within a run.
-FITTED = ("temperature",)
+# Settings that come from training, and may change within a run.
+FITTED = ("temperature", "scripts")
 # For each task and group of settings, what one that is left out means. Format 1 has none of them.
 IMPLIED: dict[str, dict[str, dict[str, Any]]] = {
     "snli": {
@@ -71,7 +71,7 @@ class ModelFolder:
         if not (folder / "config.json").is_file():
             hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
             raise InputError(f"{folder} is not a model folder: it has no config.json.{hint}")
-        try:
+        with reading_stored(folder / "config.json"):
             config = json.loads((folder / "config.json").read_bytes())
             if config["format_version"] > FORMAT_VERSION:
                 raise InputError(
@@ -80,20 +80,17 @@ class ModelFolder:
                 )
             if config["task"] != task:
                 raise InputError(f"{folder} holds a model for {config['task']}, not for {task}.")
-            vocabularies = {
-                name: Vocabulary((folder / f"{name}.txt").read_text("utf-8").split("\n")[:-1])
-                for name in config["vocabularies"]
-            }
+            settings, names = config["settings"], list(config["vocabularies"])
+        vocabularies = {}
+        for name in names:
+            with reading_stored(path := folder / f"{name}.txt"):
+                vocabularies[name] = Vocabulary(path.read_text("utf-8-sig").split("\n")[:-1])
+        with reading_stored(path := folder / "model.keras"), zipfile.ZipFile(path) as archive:
+            if member := archive.testzip():
+                raise ValueError(f"the checksum of its {member} is wrong")
             # An absolute path, so that Keras cannot take it for the address of a remote model.
-            model = keras.saving.load_model(
-                (folder / "model.keras").absolute(), compile=False, safe_mode=True
-            )
-            return cls(task, config["settings"], vocabularies, model)
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError, OSError, zipfile.BadZipFile) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise InputError(f"{folder}: cannot load this model folder: {cause}") from error
+            model = keras.saving.load_model(path.absolute(), compile=False, safe_mode=True)
+        return cls(task, settings, vocabularies, model)
 
 
 def _as_text(vocabulary: Vocabulary) -> bytes:
@@ -109,7 +106,8 @@ def _is_same(path: Path, config: dict[str, Any]) -> bool:
             settings[group] = implied | settings.get(group, {})
         return each["task"], json.loads(json.dumps(settings))
 
-    return path.is_file() and identity(json.loads(path.read_bytes())) == identity(config)
+    with reading_stored(path):
+        return path.is_file() and identity(json.loads(path.read_bytes())) == identity(config)
 
 
 def _holds(path: Path, content: bytes) -> bool:

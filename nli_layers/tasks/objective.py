@@ -37,6 +37,13 @@ class TaskObjective(Generic[TaskT]):
             self.task.model.set_weights(self.model.get_weights())
         return self.task
 
+    def dev_scores(self) -> dict[str, float]:
+        return self.scores_of(self.current_task())
+
+    def scores_of(self, task: TaskT) -> dict[str, float]:
+        """Any model's figures on the dev rows."""
+        raise NotImplementedError
+
     def after_step(self, step: int) -> None:
         """Shows nothing, unless a task has something to show."""
 

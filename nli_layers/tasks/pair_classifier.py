@@ -7,8 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from nli_layers.data.pairs import PAIR_COLUMNS
 from nli_layers.tasks.task import Task, Tensors
 from nli_layers.text.characters import bounded_utf8
+from nli_layers.text.scripts import SCRIPTS, is_foreign
 from nli_layers.text.sentences import make_tokenizer
 from nli_layers.text.vocabulary import Vocabulary, between_markers
 from nli_layers.training.recurrence import cpu_recurrence
@@ -30,8 +32,8 @@ class PairClassifier(Task):
     """Labels sentence pairs.
 
     `predict(premises, hypotheses)` gives for each pair `label`, `probabilities` in the order of
-    `labels`, and `truncated`. A pair with an empty side gets the label `""` and equal
-    probabilities.
+    `labels`, and `truncated`. A pair with a side that is empty, or mostly in a script that the
+    model was not trained on, gets the label `""`, equal probabilities and an `error`.
     """
 
     name = "snli"
@@ -40,13 +42,20 @@ class PairClassifier(Task):
         "hypothesis": ["A person makes music.", "The children are asleep."],
     }
     batch_size = 64
+    columns = PAIR_COLUMNS
 
     def __init__(
         self, model: keras.Model, vocabularies: Mapping[str, Vocabulary], settings: dict[str, Any]
     ) -> None:
         super().__init__(model, vocabularies, settings)
         self.labels: list[str] = settings["labels"]
-        self.temperature: float = settings.get("temperature", 1.0)
+        if len(set(map(str.strip, self.labels))) != model.output.shape[-1]:
+            raise ValueError(f"The model has {model.output.shape[-1]} labels, not {self.labels}.")
+        self.temperature = float(settings.get("temperature", 1.0))
+        # A model that does not say which it knows is given every text.
+        self.scripts: list[str] = settings.get("scripts", [])
+        if not set(self.scripts) <= set(SCRIPTS):
+            raise ValueError(f"Unknown scripts among {self.scripts}.")
         self.max_tokens: int = min(settings.get("max_tokens", MAX_TOKENS), MAX_TOKENS)
         self.vocabulary = vocabularies["vocabulary"]
         self._split = make_tokenizer(settings["tokenizer"], self.vocabulary)
@@ -64,26 +73,37 @@ class PairClassifier(Task):
 
     def embeddings(self) -> np.ndarray:
         """Each token's vector, `[vocab, width]`."""
+        return self._embedding()(tf.range(len(self.vocabulary))).numpy()
+
+    def vocabulary_sizes(self) -> dict[str, range]:
+        size = self._embedding().input_dim
+        # Some pretrained encoders round their table up.
+        spare = 127 if self.settings["model"].get("backbone") and size % 8 == 0 else 0
+        return {"vocabulary": range(size - spare, size + 1)}
+
+    def _embedding(self) -> keras.layers.Embedding:
         backbone = getattr(self.model.get_layer("encoder"), "backbone", None)
-        table = backbone.token_embedding if backbone else self.model.get_layer("embedding")
-        return table(tf.range(len(self.vocabulary))).numpy()
+        return backbone.token_embedding if backbone else self.model.get_layer("embedding")
 
     def serve(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
         outputs = self.explain(premise, hypothesis)
-        return {key: outputs[key] for key in ("label", "probabilities", "truncated")}
+        return {key: outputs[key] for key in ("label", "probabilities", "truncated", "error")}
 
     def explain(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
         (a, a_cut), (b, b_cut) = self.tokenize(premise), self.tokenize(hypothesis)
         ids = {"premise": self.vocabulary.ids(a), "hypothesis": self.vocabulary.ids(b)}
         with cpu_recurrence():
             outputs = self._network({name: side.to_tensor() for name, side in ids.items()})
-        has_text = tf.minimum(a.row_lengths(), b.row_lengths()) > 2
-        logits = tf.where(has_text[:, None], outputs["logits"] / self.temperature, 0.0)
+        error = self._error("premise", premise, a)
+        error = tf.where(error != "", error, self._error("hypothesis", hypothesis, b))
+        answered = error == ""
+        logits = tf.where(answered[:, None], outputs["logits"] / self.temperature, 0.0)
         labels = tf.constant(self.labels)
         explained = {
-            "label": tf.where(has_text, tf.gather(labels, tf.argmax(logits, axis=1)), ""),
+            "label": tf.where(answered, tf.gather(labels, tf.argmax(logits, axis=1)), ""),
             "probabilities": tf.nn.softmax(logits),
             "truncated": a_cut | b_cut,
+            "error": error,
             "labels": tf.tile(labels[None], [tf.shape(premise)[0], 1]),
             "premise_tokens": a.to_tensor(),
             "hypothesis_tokens": b.to_tensor(),
@@ -92,3 +112,13 @@ class PairClassifier(Task):
             explained["premise_attention"] = tf.reduce_mean(outputs["a_to_b"], axis=1)
             explained["hypothesis_attention"] = tf.reduce_mean(outputs["b_to_a"], axis=1)
         return explained
+
+    def _error(self, side: str, text: tf.Tensor, tokens: tf.RaggedTensor) -> tf.Tensor:
+        """For each text, why it cannot be judged, or else `""`."""
+        foreign = is_foreign(bounded_utf8(text, MAX_CHARACTERS)[0], self.scripts)
+        cause = (
+            f"the {side} is mostly in a script that the model was not trained on "
+            f"(it knows {', '.join(self.scripts)})"
+        )
+        is_empty = tokens.row_lengths() <= 2
+        return tf.where(foreign, cause, tf.where(is_empty, f"the {side} is empty", ""))

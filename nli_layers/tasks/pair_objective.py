@@ -10,6 +10,7 @@ import tensorflow as tf
 from nli_layers.data.batches import Examples
 from nli_layers.data.rows import Row
 from nli_layers.evaluation.calibration import fit_temperature
+from nli_layers.evaluation.classification import Verdicts
 from nli_layers.layers.masking import attention_entropy
 from nli_layers.tasks.objective import TaskObjective, predict_rows
 from nli_layers.tasks.pair_classifier import PairClassifier, with_attention
@@ -61,14 +62,13 @@ class PairObjective(TaskObjective[PairClassifier]):
             figures["attention_entropy"] = share.mean(both / 2)
         return figures
 
-    def dev_scores(self) -> dict[str, float]:
-        results = predict_rows(self.current_task(), self.dev_rows)
-        chances = np.array([result["probabilities"] for result in results])
-        gold = _label_numbers(self.task, self.dev_rows)
-        self._temperature = fit_temperature(chances, gold)
+    def scores_of(self, task: PairClassifier) -> dict[str, float]:
+        results = predict_rows(task, self.dev_rows)
+        verdicts = Verdicts.of(self.dev_rows, results, task.labels)
+        self._temperature = fit_temperature(verdicts.probabilities, verdicts.gold)
         return {
-            "accuracy": float(np.mean(chances.argmax(axis=1) == gold)),
-            "loss": float(-np.log(np.maximum(chances[np.arange(len(gold)), gold], 1e-30)).mean()),
+            "accuracy": float(verdicts.correct.mean()),
+            "loss": float(-np.log(np.maximum(verdicts.gold_probability, 1e-30)).mean()),
         }
 
     def save(self, folder: Path) -> None:

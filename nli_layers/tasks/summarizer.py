@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import keras
 import tensorflow as tf
 
+from nli_layers.data.chats import CHAT_COLUMNS
 from nli_layers.layers.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.decoder import Encoded
 from nli_layers.layers.masking import IMPOSSIBLE
@@ -59,7 +60,7 @@ class Summarizer(Task):
     """Condenses a question and its answer.
 
     `predict(questions, answers)` gives for each pair `summary`, the decoding's `score`, and
-    `truncated`. A pair with no text gets the summary `""` and the score -1e9.
+    `truncated`. A pair with no text gets the summary `""`, the score -1e9 and an `error`.
     """
 
     name = "autosum"
@@ -71,6 +72,7 @@ class Summarizer(Task):
         ],
     }
     batch_size = 32
+    columns = CHAT_COLUMNS
 
     def __init__(
         self, model: keras.Model, vocabularies: Mapping[str, Vocabulary], settings: dict[str, Any]
@@ -92,6 +94,12 @@ class Summarizer(Task):
             raise ValueError(f"Not settings of the decoding or the text: {list(changes)}")
         return type(self)(self.model, self.vocabularies, settings)
 
+    def vocabulary_sizes(self) -> dict[str, range]:
+        sizes = {"vocabulary": self._decoder.embedding.input_dim}
+        if any(layer.name == "source_embedding" for layer in self.model.layers):
+            sizes["source_vocabulary"] = self.model.get_layer("source_embedding").input_dim
+        return {name: range(size, size + 1) for name, size in sizes.items()}
+
     def source_ids(self, source: Source) -> dict[str, tf.RaggedTensor]:
         """The encoder's inputs."""
         return {
@@ -108,7 +116,7 @@ class Summarizer(Task):
 
     def serve(self, question: tf.Tensor, answer: tf.Tensor) -> Tensors:
         outputs = self._summarise(question, answer, return_attention=False)
-        return {key: outputs[key] for key in ("summary", "score", "truncated")}
+        return {key: outputs[key] for key in ("summary", "score", "truncated", "error")}
 
     def explain(self, question: tf.Tensor, answer: tf.Tensor) -> Tensors:
         return self._summarise(question, answer, return_attention=True)
@@ -129,6 +137,7 @@ class Summarizer(Task):
             "summary": tf.where(has_text, outputs["summary"], ""),
             "score": tf.where(has_text, outputs["score"], IMPOSSIBLE),
             "truncated": source.truncated,
+            "error": tf.where(has_text, "", "the question and the answer are empty"),
             "source_tokens": source.tokens.to_tensor(),
         }
 

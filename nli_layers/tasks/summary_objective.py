@@ -90,10 +90,8 @@ class SummaryObjective(TaskObjective[Summarizer]):
         entropy = attention_entropy(attention * real[:, :, None])
         return figures | {"loss": loss, "attention_entropy": share.mean(entropy)}
 
-    def dev_scores(self) -> dict[str, float]:
-        summaries = [
-            result["summary"] for result in predict_rows(self.current_task(), self.dev_rows)
-        ]
+    def scores_of(self, task: Summarizer) -> dict[str, float]:
+        summaries = [result["summary"] for result in predict_rows(task, self.dev_rows)]
         scores = overlap_scores(summaries, [row.target for row in self.dev_rows])
         return {self.settings.keep_best_by: scores[self.settings.keep_best_by]} | scores
 

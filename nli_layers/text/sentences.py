@@ -6,6 +6,7 @@ import tensorflow as tf
 import tensorflow_text
 
 from nli_layers.text.characters import WORD_CHARACTER, split_matches
+from nli_layers.text.normalization import case_fold, nfkc
 from nli_layers.text.vocabulary import Vocabulary
 
 Tokenizer = Callable[[tf.Tensor], tf.RaggedTensor]
@@ -13,7 +14,7 @@ Tokenizer = Callable[[tf.Tensor], tf.RaggedTensor]
 
 def _plain(text: tf.Tensor) -> tf.Tensor:
     """One spelling for what looks alike: no full-width forms, curly quotes or invisible marks."""
-    text = tensorflow_text.normalize_utf8(text, "NFKC")
+    text = nfkc(text)
     for pattern, rewrite in (("[‘’]", "'"), ("[“”]", '"'), (r"\p{Cf}", ""), (r"[\p{Z}\p{C}]", " ")):
         text = tf.strings.regex_replace(text, pattern, rewrite)
     return text
@@ -27,10 +28,16 @@ def split_words(text: tf.Tensor) -> tf.RaggedTensor:
 
 def word_piece_splitter(vocabulary: Vocabulary, lowercase: bool) -> Tokenizer:
     """BERT's tokeniser. As in BERT, lower-casing also strips accents."""
-    bert = tensorflow_text.BertTokenizer(
-        vocabulary.table, token_out_type=tf.string, lower_case=lowercase
-    )
-    return lambda text: bert.tokenize(_plain(text)).merge_dims(1, 2)
+    bert = tensorflow_text.BertTokenizer(vocabulary.table, token_out_type=tf.string)
+
+    def split(text: tf.Tensor) -> tf.RaggedTensor:
+        text = _plain(text)
+        if lowercase:
+            decomposed = tensorflow_text.normalize_utf8(case_fold(text), "NFD")
+            text = tf.strings.regex_replace(decomposed, r"\p{Mn}", "")
+        return bert.tokenize(text).merge_dims(1, 2)
+
+    return split
 
 
 def make_tokenizer(name: str, vocabulary: Vocabulary) -> Tokenizer:

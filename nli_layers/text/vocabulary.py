@@ -27,11 +27,16 @@ class Vocabulary:
                 f"A vocabulary must hold {MARKERS} and start with {PAD}. "
                 f"Received: tokens={self.tokens[:5]}..."
             )
+        if len(set(self.tokens)) < len(self.tokens):
+            raise ValueError("A vocabulary must hold no token twice.")
         self.unknown_id, self.begin_id, self.end_id = map(self.tokens.index, (UNKNOWN, BEGIN, END))
         self.table = tf.lookup.StaticHashTable(
             tf.lookup.KeyValueTensorInitializer(self.tokens, tf.range(len(self), dtype=tf.int64)),
             default_value=self.unknown_id,
         )
+
+    def __reduce__(self) -> tuple[type[Self], tuple[list[str]]]:
+        return type(self), (self.tokens,)
 
     def __len__(self) -> int:
         return len(self.tokens)

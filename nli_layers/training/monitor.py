@@ -21,8 +21,17 @@ STEPS_PER_POINT = 20
 SECONDS_PER_LINE = 60
 
 
+def dev_metrics(scores: Mapping[str, float]) -> dict[str, float]:
+    return {f"dev_{name}": value for name, value in scores.items()}
+
+
+def shown(metrics: Mapping[str, float]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in metrics.items())
+
+
 class Monitor:
-    def __init__(self, logs: Path, first_step: int) -> None:
+    def __init__(self, logs: Path, first_step: int, dev_note: str) -> None:
+        self._dev_note = dev_note
         self._writer = tf.summary.create_file_writer(str(logs))
         console = rich.console.Console(stderr=True)
         self._bar = rich.progress.Progress(
@@ -70,10 +79,9 @@ class Monitor:
         """Logs the epoch, and returns its figures for the run's history."""
         self._write("train", self._means(STEPS_PER_POINT), step)
         self._write("dev", dev, step)
-        figures = self._means(0) | {f"dev_{name}": value for name, value in dev.items()}
+        figures = self._means(0) | dev_metrics(dev)
         self._epoch.clear()
-        shown = (f"{name} {value:.4g}" for name, value in figures.items())
-        log.info("Epoch %d: %s", epoch, ", ".join(shown).replace("_", " "))
+        log.info("Epoch %d: %s%s", epoch, shown(figures), self._dev_note if dev else "")
         return {"epoch": epoch} | figures
 
     def _means(self, last: int) -> dict[str, float]:

@@ -1,6 +1,8 @@
-"""Which device trains, and in which precision."""
+"""Which device computes, and in which precision."""
 
 import contextlib
+import os
+import shutil
 from collections.abc import Iterator
 
 import keras
@@ -18,6 +20,13 @@ def choose_precision(requested: str) -> tuple[str, str]:
     return device, automatic if requested == "auto" else requested
 
 
+def misses_a_gpu() -> bool:
+    """Whether NVIDIA's driver is installed, and TensorFlow sees no GPU though none is hidden."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    has_driver = shutil.which("nvidia-smi") is not None
+    return has_driver and not hidden and not tf.config.list_physical_devices("GPU")
+
+
 @contextlib.contextmanager
 def dtype_policy(name: str) -> Iterator[None]:
     """Layers made inside this block take the policy `name`."""
@@ -27,3 +36,16 @@ def dtype_policy(name: str) -> Iterator[None]:
         yield
     finally:
         keras.config.set_dtype_policy(before)
+
+
+@contextlib.contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default a GPU rounds float32 products, which moves probabilities by about 2e-4."""
+    if not tf.config.experimental.tensor_float_32_execution_enabled():
+        yield
+        return
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(True)

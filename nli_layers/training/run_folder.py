@@ -6,16 +6,19 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import filelock
 import keras
 import numpy as np
 
 from nli_layers.atomic import STAGING_PREFIX, staged, write_json
-from nli_layers.errors import InputError
+from nli_layers.errors import InputError, reading_stored
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
+# That of `run.json`. A run of format 1 held its dev rows out by shuffling, and took its labels as
+# they were spelled.
+RUN_VERSION = 2
 
 
 @dataclasses.dataclass
@@ -25,7 +28,11 @@ class Progress:
     step: int = 0
     # Fewer than planned after an early stop. The low-rate epochs follow these.
     main_epochs: int = 0
+    # The dev scores of the model that the run started from, if that one may be kept.
+    starting_scores: dict[str, float] | None = None
+    # The best among the epochs.
     best_score: float | None = None
+    # That of the model to keep: 0 while none has beaten the starting model.
     best_epoch: int = 0
     checks_since_best: int = 0
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
@@ -40,6 +47,29 @@ class RunFolder:
         self.report = path / "report.html"
         self._identity = path / "run.json"
         self._checkpoint = path / "checkpoint.npz"
+        self._trained_on = path / "training_rows.npy"
+
+    @classmethod
+    def of_model(cls, folder: Path) -> Self | None:
+        """The run that a model folder lies in."""
+        run = cls(folder.resolve().parent)
+        return run if run.model == folder.resolve() else None
+
+    def format_version(self) -> int:
+        """That of the run in this folder, or else of a new one."""
+        is_stored = self._is_started() and self._identity.exists()
+        return self._stored_identity().get("format_version", 1) if is_stored else RUN_VERSION
+
+    def trained_on(self) -> np.ndarray | None:
+        """The sorted hashes of the rows that the model has been trained on, if they are known."""
+        if not self._trained_on.exists():
+            return None
+        with reading_stored(self._trained_on):
+            return np.load(self._trained_on)
+
+    def save_trained_on(self, hashes: np.ndarray) -> None:
+        with staged(self._trained_on) as draft:
+            np.save(draft, hashes)
 
     @contextlib.contextmanager
     def claimed(
@@ -53,27 +83,37 @@ class RunFolder:
         strangers = [p for p in self.path.iterdir() if not p.name.startswith(".")]
         if strangers and not self._identity.exists():
             raise InputError(
-                f"{self.path} is not empty and holds no run. Choose another --run_dir."
+                f"{self.path} is not empty and holds no run.json. Choose another --run_dir."
             )
         try:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout as error:
             raise InputError(f"Another process is training in {self.path}.") from error
         with lock:
-            if self._checkpoint.exists() or self.model.exists():
+            if self._is_started():
                 self._check_same(json.loads(json.dumps(identity)), defaults or {})
             else:
-                write_json(self._identity, identity)
+                write_json(self._identity, {"format_version": RUN_VERSION} | identity)
             for leftover in list(self.path.rglob(f"{STAGING_PREFIX}*")):
                 shutil.rmtree(leftover, ignore_errors=True)
             yield
 
+    def _is_started(self) -> bool:
+        return self._checkpoint.exists() or self.model.exists()
+
+    def _stored_identity(self) -> dict[str, Any]:
+        with reading_stored(self._identity):
+            stored = json.loads(self._identity.read_bytes())
+            if stored.get("format_version", 1) > RUN_VERSION:
+                raise InputError(f"{self._identity} is from a newer nli_layers. Upgrade.")
+            return stored
+
     def _check_same(self, identity: dict[str, Any], defaults: Mapping[str, Any]) -> None:
         before = {key: defaults[key] for key in identity if key in defaults}
-        before |= json.loads(self._identity.read_bytes())
-        changed = [key for key in before if before[key] != identity.get(key)]
+        before |= self._stored_identity()
+        changed = [key for key in identity if before.get(key) != identity[key]]
         if changed:
-            shown = "; ".join(f"{k}: {before[k]}, now {identity.get(k)}" for k in changed[:3])
+            shown = "; ".join(f"{k}: {before.get(k)}, now {identity[k]}" for k in changed[:3])
             raise InputError(
                 f"{self.path} holds a run with other settings or data ({shown}).\n"
                 "Choose another --run_dir; --init_from goes on from a trained model."
@@ -88,10 +128,10 @@ class RunFolder:
         """Loads the checkpoint into `variables`, if there is one."""
         if not self._checkpoint.exists():
             return None
-        with np.load(self._checkpoint) as saved:
+        with reading_stored(self._checkpoint), np.load(self._checkpoint) as saved:
             header = json.loads(saved["progress"].item())
             if header.pop("format_version") > CHECKPOINT_VERSION:
                 raise InputError(f"{self._checkpoint} is from a newer nli_layers. Upgrade.")
             for number, variable in enumerate(variables):
                 variable.assign(saved[f"arr_{number}"])
-        return Progress(**header)
+            return Progress(**header)

@@ -18,7 +18,7 @@ from nli_layers.data.batches import Batch, Examples
 from nli_layers.errors import InputError
 from nli_layers.training.adam import FusedAdam
 from nli_layers.training.cluster import Cluster, Share, sum_over_replicas
-from nli_layers.training.monitor import Monitor
+from nli_layers.training.monitor import Monitor, dev_metrics, shown
 from nli_layers.training.recurrence import cpu_recurrence
 from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings
@@ -84,13 +84,30 @@ class Trainer:
     def total_steps(self) -> int:
         return (self.progress.main_epochs + self.settings.final_epochs) * self.steps_per_epoch
 
-    def train(self) -> Progress:
+    def train(
+        self, score_start: Callable[[], dict[str, float]] | None = None, dev_note: str = ""
+    ) -> Progress:
+        """Trains to the end.
+
+        Args:
+            score_start: Gives the dev scores of a starting model. No epoch is then saved unless
+                it beats them.
+            dev_note: Shown beside the dev scores.
+        """
         progress = self.progress
+        if score_start and not progress.step and self.cluster.is_chief:
+            progress.starting_scores = score_start()
+        if progress.starting_scores:
+            log.info(
+                "The starting model: %s%s", shown(dev_metrics(progress.starting_scores)), dev_note
+            )
         if progress.step:
             log.info(
                 "Resuming %s at step %d of %d.", self.run.path, progress.step, self.total_steps
             )
-        monitoring = Monitor(self.run.logs, progress.step) if self.cluster.is_chief else None
+        monitoring = (
+            Monitor(self.run.logs, progress.step, dev_note) if self.cluster.is_chief else None
+        )
         with monitoring or contextlib.nullcontext(), _stop_requests() as stop_requested:
             saved_at = time.monotonic()
             for epoch, batch in self.batches():
@@ -203,8 +220,12 @@ class Trainer:
         progress.checks_since_best = 0 if score > best else progress.checks_since_best + 1
         # On few dev rows ties are common, and the later model has learned more.
         if score >= best:
-            self.objective.save(self.run.model)
-            progress.best_score, progress.best_epoch = score, epoch
+            progress.best_score = score
+            if not progress.starting_scores or score > next(
+                iter(progress.starting_scores.values())
+            ):
+                self.objective.save(self.run.model)
+                progress.best_epoch = epoch
         if 0 < settings.patience <= progress.checks_since_best and epoch < progress.main_epochs:
             log.info("Stopping early: %d dev checks brought no gain.", settings.patience)
             progress.main_epochs = epoch

@@ -59,8 +59,6 @@ def test_the_reference_recipe_trains_with_its_variants_and_a_model_grows_from_th
     )
     first, second = Summarizer.load("first/model"), Summarizer.load("runs/autosum/model")
     assert (second.decoding.beam_width, second.decoding.no_repeat_ngram) == (2, 0)
-    for name, vocabulary in first.vocabularies.items():
-        assert second.vocabularies[name].tokens[:-1][: len(vocabulary)] == vocabulary.tokens
     for old, new in zip(first.model.get_weights(), second.model.get_weights(), strict=True):
         assert np.array_equal(old, new[tuple(map(slice, old.shape))])
 

@@ -62,6 +62,25 @@ def test_a_full_disk_gets_one_line_and_leaves_no_export(command, monkeypatch, tm
     assert errors == "x; No space left on device\n" and not list((tmp_path / "out").iterdir())
 
 
+@pytest.mark.parametrize(("visible", "told"), [("0", True), ("", False)])
+def test_a_driver_without_a_gpu_is_reported_unless_it_is_hidden(
+    command, monkeypatch, visible, told
+):
+    monkeypatch.setattr("shutil.which", lambda name: f"/usr/bin/{name}")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
+    assert ("sees no GPU" in command("snli", "export", "--model=.", status=1).err) == told
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+
+
+def test_without_a_network_a_pretrained_models_error_names_it(command, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    arguments = [f"--train_data={sample('snli', 'dev')}", "--embeddings=hf://not/cached"]
+    errors = command("snli", *arguments, status=1).err
+    assert "over the network" in errors and "config.json" not in errors
+
+
 def test_output_never_overwrites_an_input(command, tmp_path):
     (tmp_path / "rows.csv").write_text("premise,hypothesis\na,b\n")
     command("snli", "predict", "--input=rows.csv", f"--output={tmp_path}/rows.csv", status=1)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from nli_layers.tasks import PairClassifier
 from tests.shipped import sample
@@ -43,3 +44,14 @@ def test_a_summary_run_keeps_its_held_out_rows(command):
     arguments = ["--attention_units=2", "--max_length=4", "--min_count=4", "--batch_size=2"]
     data = f"--train_data={sample('autosum', 'dev')}"
     assert_resumes(command, "autosum_held_out", "autosum", data, *TINY, *arguments)
+
+
+@pytest.mark.parametrize("file", ["checkpoint.npz", "run.json"])
+def test_a_cut_file_of_a_run_is_named_and_nothing_is_overwritten(command, file):
+    path = shutil.copytree(STORED / "run_format_1", Path("run")) / file
+    path.write_bytes(cut := path.read_bytes()[:500])
+    data = [f"--train_data={sample('snli', 'dev')}", f"--dev_data={sample('snli', 'test')}"]
+    errors = command(
+        *PAIRS, *data, "--architecture=mean_pooling", "--nolexical_match", status=1
+    ).err
+    assert errors.splitlines()[-1].startswith(f"run/{file} is damaged") and path.read_bytes() == cut

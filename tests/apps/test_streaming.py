@@ -52,16 +52,15 @@ def test_reading_takes_far_less_memory_than_the_rows(form, tmp_path, monkeypatch
     else:
         path.write_text("\n".join(map(json.dumps, rows)))
     tracemalloc.start()
-    count = sum(map(len, spool.spooled(READERS["snli"].unlabelled(path))))
+    count = sum(1 for _ in spool.Spool(READERS["snli"].unlabelled(path)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == len(rows) and peak < 8e6
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16"])
-def test_the_encoding_is_found_however_late_it_shows(encoding, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_BYTES", 64)
-    text = "premise,hypothesis\n" + "a,b\n" * 99 + "一个男人在弹吉他。,有人在演奏音乐。\n" * 9
+def test_the_encoding_is_found_however_late_it_shows(encoding, tmp_path):
+    text = "premise,hypothesis\n" + "a,b\n" * 99_999 + "一个男人在弹吉他。,有人在演奏音乐。\n" * 9
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[text.encode(encoding)], daemon=True).start()
     *_, last = READERS["snli"].unlabelled(pipe)

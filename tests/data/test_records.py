@@ -2,12 +2,21 @@ import csv
 import gzip
 import io
 import json
+import logging
+import sys
+import types
 import zipfile
+from pathlib import Path
 
+import hypothesis
+import openpyxl
+import pandas
 import pyarrow.parquet
 import pytest
+from hypothesis import strategies
 
-from nli_layers.data import files, records
+from nli_layers.data import files
+from nli_layers.data.chats import CHAT_COLUMNS
 from nli_layers.data.pairs import PAIR_COLUMNS
 from nli_layers.data.records import read_records
 from nli_layers.errors import InputError
@@ -42,6 +51,16 @@ def parquet(objects, metadata=None):
     return data.getvalue()
 
 
+def workbook(**sheets):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append([int(cell) if str(cell).isdecimal() else cell for cell in row])
+    book.save(data)
+    return data.getvalue()
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(content, columns=PAIR_COLUMNS, **options):
@@ -58,6 +77,19 @@ FORMS = {
     "json_lines_from_notepad": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
     "json_number": JSON_LINES.replace('"12"', "12"),
     "json_array": json.dumps(OBJECTS, indent=2),
+    "json_wrapped": json.dumps({"version": [{"a": 1}], "data": OBJECTS}, indent=2),
+    "json_wrapped_on_one_line": json.dumps({"data": OBJECTS}),
+    "json_wrapped_with_a_row_to_a_line": '{"data": [\n'
+    + ",\n".join(map(json.dumps, OBJECTS))
+    + "]}",
+    "json_by_split": json.dumps({"train": OBJECTS[:1], "test": OBJECTS}),
+    "json_from_pandas": pandas.DataFrame(OBJECTS).to_json(),
+    "workbook": workbook(notes=[["Read me"]], pairs=[["My pairs"], [], HEADER, *ROWS]),
+    "workbook_by_split": workbook(Train=[HEADER, ROWS[0]], Test=[HEADER, *ROWS]),
+    "workbook_in_a_zip": zipped({"rows.xlsx": workbook(pairs=[HEADER, *ROWS])}),
+    "sick": table([["sentence_A", "sentence_B", "entailment_judgment"], *ROWS], delimiter="\t"),
+    "wanli": table([["premise", "hypothesis", "gold"], *ROWS]),
+    "anli": table([["context", "hypothesis", "label"], *ROWS]),
     "csv": table(),
     "old_mac_lines": table(lineterminator="\r", quoting=csv.QUOTE_ALL),
     "semicolons": "sep=;\n" + table(delimiter=";"),
@@ -88,6 +120,33 @@ def test_chinese_is_read_in_the_encodings_that_excel_saves(read, encoding):
     assert record.fields == {"premise": "一个男人在弹吉他。", "hypothesis": "有人在演奏音乐。"}
 
 
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1252", ["The cat’s bowl isn’t full.", "It isn’t."]),
+        ("big5", ["一個女人在看報紙。", "有人在讀書。"]),
+        ("cp932", ["犬が①番に走っている。", "動物が動く。"]),
+        ("cp949", ["개가 공원에서 달린다.", "동물이 움직인다."]),
+        ("cp1251", ["Собака бежит.", "Животное движется."]),
+    ],
+)
+def test_a_code_page_is_found_among_plain_rows_and_is_named(read, caplog, encoding, texts):
+    rows = [HEADER[:2], *[["A girl reads.", "Someone is outside."]] * 50, texts]
+    with caplog.at_level(logging.INFO):
+        read(table(rows))
+        assert not caplog.text
+        assert list(read(table(rows).encode(encoding))[-1].fields.values()) == texts
+    assert "rows.TXT is not UTF-8" in caplog.text
+
+
+def test_real_rows_with_words_apostrophes_are_read_as_they_were_saved(read, shared):
+    lines = gzip.decompress((shared / "snli/train.jsonl.gz").read_bytes()).splitlines()[:5000]
+    rows = [[json.loads(line)[key].replace("'", "’").strip() for key in HEADER] for line in lines]
+    for start in range(0, len(rows), 50):
+        found = read(table([HEADER, *rows[start : start + 50]]).encode("cp1252"))
+        assert [list(record.fields.values()) for record in found] == rows[start : start + 50]
+
+
 @pytest.mark.parametrize("text", ["me two😜", "Gali?\xadlee", "°C ±½ ×÷", "\x1b[0m\x07é"])
 def test_utf8_is_never_taken_for_another_encoding(read, text):
     assert read(f"premise,hypothesis\n{text},a")[0].fields["premise"] == text
@@ -101,6 +160,129 @@ def test_a_named_encoding_is_used(read):
 def test_unquoted_tsv_keeps_its_quotes(read):
     found = read('premise\thypothesis\n"Open sign\tA\n"Hi," he says\tB\n')
     assert [record.fields["premise"] for record in found] == ['"Open sign', '"Hi," he says']
+
+
+STRAY = [['"Wait', "a", "x"], ["b", "c", "y"], ["d", "e", "x"], ["f", "g", "y"]]
+
+
+def unquoted(rows, delimiter):
+    return "".join(delimiter.join(row) + "\n" for row in [HEADER, *rows])
+
+
+@pytest.mark.parametrize("row", range(4))
+@pytest.mark.parametrize("column", range(3))
+def test_two_stray_quotes_swallow_nothing_wherever_they_stand(read, row, column):
+    rows = [list(cells) for cells in STRAY]
+    rows[row][column] += '"'
+    expected = [dict(zip(HEADER, cells, strict=True)) for cells in rows]
+    if (row, column) == (0, 0):
+        expected[0]["premise"] = "Wait"
+    assert [record.fields for record in read(unquoted(rows, "\t"))] == expected
+    first, *rest = read(unquoted(rows, ","))
+    assert [record.fields for record in rest] == expected[1:]
+    assert first.fields == expected[0] if (row, column) == (0, 0) else "quote" in first.fault
+
+
+@pytest.mark.parametrize("later", ["h,i,x", '"h, j",i,x'])
+def test_after_an_unclosed_quote_the_next_line_is_a_row(read, later):
+    found = read(unquoted(STRAY, ",") + later + "\nk,l,y\n")
+    assert [bool(record.fault) for record in found] == [True] + [False] * 5
+    assert found[-1].location.endswith("line 7") and found[-1].fields["premise"] == "k"
+
+
+@pytest.mark.parametrize(
+    "chats",
+    [["A: hi, Bob\nB: hello"], ["甲：你好,在吗\n乙：在", "甲：早\n乙：早", "甲：好\n乙：好"]],
+    ids=["prose", "among other chats"],
+)
+def test_a_cell_of_several_lines_stays_whole_though_its_commas_could_part_rows(read, chats):
+    found = read(table([["dialogue", "summary"], *([chat, "s"] for chat in chats)]), CHAT_COLUMNS)
+    assert [record.fields["answer"] for record in found] == chats
+
+
+@hypothesis.settings(max_examples=200)
+@hypothesis.given(
+    strategies.lists(strategies.lists(strategies.sampled_from(["a", '"', ", ", "\n", " b"]))),
+    strategies.sampled_from(",;\t"),
+)
+def test_what_a_csv_writer_wrote_is_read_back(read, pieces, delimiter):
+    rows = [["".join(each), "h", "".join(each[::-1])] for each in pieces]
+    found = read(table([HEADER, *rows], delimiter=delimiter))
+    assert [list(r.fields.values()) for r in found] == [[x.strip() for x in row] for row in rows]
+
+
+NUMBERED = [[number, *row] for number, row in enumerate(ROWS, start=1)]
+BY_POSITION = {
+    "csv": table(NUMBERED),
+    "tsv": table(NUMBERED, delimiter="\t"),
+    "semicolons": table(NUMBERED, delimiter=";"),
+    "workbook": workbook(pairs=NUMBERED),
+    "with_a_usual_header": table([["Title"], ["", *HEADER], *NUMBERED]),
+    "with_an_unusual_header": table([["no", "q1", "q2", "same"], *NUMBERED]),
+    "with_pandas_header": table([["", 0, 1, 2, 3, 4], *(["", "", *row] for row in NUMBERED)]),
+}
+
+
+@pytest.mark.parametrize("form", BY_POSITION)
+def test_a_number_is_a_columns_position_unless_the_header_has_it(read, form):
+    columns = PAIR_COLUMNS.renamed({"premise": "2", "hypothesis": "3", "label": "4"})
+    assert [record.fields for record in read(BY_POSITION[form], columns)] == OBJECTS
+
+
+def test_a_first_row_that_holds_the_chosen_numbers_is_no_header(read):
+    columns = PAIR_COLUMNS.renamed({"premise": "1", "hypothesis": "2"})
+    assert [r.fields["hypothesis"] for r in read("1\tone\t2\n2\ttwo\t1\n", columns)] == [
+        "one",
+        "two",
+    ]
+    with pytest.raises(InputError, match=r"no column 0\. They count from 1 to 3"):
+        read("0\tone\t1\n", PAIR_COLUMNS.renamed({"premise": "0", "hypothesis": "1"}))
+
+
+@pytest.mark.parametrize(
+    ("columns", "content", "flags"),
+    [
+        (
+            PAIR_COLUMNS.requiring("label"),
+            "7\t怎么换轮胎\t轮胎如何更换\t1\n",
+            "--premise_column=2 --hypothesis_column=3 --label_column=4",
+        ),
+        (
+            CHAT_COLUMNS.requiring("summary"),
+            "保养\t先换机油,再换滤芯。\n异响\t先查皮带,再查轴承。\n",
+            "--answer_column=2 --summary_column=1",
+        ),
+    ],
+)
+def test_a_file_without_a_header_is_told_its_flags(read, columns, content, flags):
+    with pytest.raises(InputError, match=f"seems to be no header.*{flags}"):
+        read(content, columns)
+
+
+MESSAGES = [
+    {"role": "system", "content": "Be brief."},
+    {"role": "user", "content": "打不着火。\n怎么办？"},
+    {"role": "assistant", "content": "换电瓶。"},
+]
+TURNS = {
+    "strings": json.dumps({"dialogue": ["车主说：打不着火。|怎么办？", "技师说：换电瓶。"]}),
+    "messages": json.dumps({"id": 1, "messages": MESSAGES}),
+    "parquet": parquet([{"messages": MESSAGES}]),
+    "pandas": pandas.DataFrame({"messages": [MESSAGES]}).to_csv(),
+}
+
+
+@pytest.mark.parametrize("form", TURNS)
+def test_each_item_of_a_list_is_one_turn_with_its_speaker(read, form):
+    [record] = read(TURNS[form], CHAT_COLUMNS)
+    assert record.fields["answer"] == "车主说：打不着火。 怎么办？\n技师说：换电瓶。"
+
+
+def test_a_dash_is_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", types.SimpleNamespace(buffer=io.BytesIO(FORMS["gzip"])))
+    found = list(read_records(Path("-"), PAIR_COLUMNS))
+    assert [record.fields for record in found] == OBJECTS
+    assert found[0].location == "standard input, line 1"
 
 
 def test_glue_rows_end_in_the_gold_label_however_many_annotators_they_have(read):
@@ -142,7 +324,7 @@ def test_an_archive_gives_the_file_for_the_split(read, tmp_path):
 def test_a_bad_row_has_its_line_and_cause(read, content, line, fault):
     *good, bad = read(content)
     assert [record.fields for record in good] == OBJECTS
-    assert bad.place.endswith(f"rows.TXT, line {line}") and fault in bad.fault
+    assert bad.location.endswith(f"rows.TXT, line {line}") and fault in bad.fault
 
 
 @pytest.mark.parametrize(
@@ -155,7 +337,9 @@ def test_a_bad_row_has_its_line_and_cause(read, content, line, fault):
         ('[\n{"premise": "a",', "line 2: not valid JSON"),
         (FORMS["gzip"][:-20], "cut off"),
         (FORMS["parquet"][:-20], "not a whole Parquet file"),
-        (zipped({"[Content_Types].xml": ""}), "Save the sheet as CSV"),
+        (zipped({"[Content_Types].xml": ""}), "cannot read it as a workbook"),
+        (workbook(a=[HEADER, *ROWS], b=[HEADER]), "which sheet holds the test rows: a, b"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "Git LFS pointer"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -165,6 +349,6 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, cause):
 
 
 def test_an_archive_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(records.files, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 100)
     with pytest.raises(InputError, match="more than 100 bytes"):
         read(FORMS["gzip"])

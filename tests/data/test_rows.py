@@ -1,95 +1,28 @@
 import dataclasses
-import functools
-import logging
 
+import numpy as np
 import pytest
 
-from nli_layers.data.chats import CHAT_COLUMNS, chat_row
-from nli_layers.data.pairs import NLI_LABELS, PAIR_COLUMNS, find_labels, label_check, pair_row
-from nli_layers.data.records import Record
-from nli_layers.data.rows import Row, RowReader
-from nli_layers.data.splits import fold_numbers, hold_out
+from nli_layers.data.cells import Record
+from nli_layers.data.chats import chat_row
+from nli_layers.data.rows import Row
+from nli_layers.data.splits import count_among, fold_numbers, hold_out, row_hashes
 from nli_layers.errors import InputError
+from tests.shipped import READERS
 
-PAIRS = RowReader(PAIR_COLUMNS, "label", pair_row)
-CHATS = RowReader(CHAT_COLUMNS, "summary", chat_row)
-
-
-@pytest.fixture
-def labelled(tmp_path):
-    def write(*labels):
-        path = tmp_path / "train.csv"
-        path.write_text("premise,hypothesis,label\n" + "".join(f"a,b,{x}\n" for x in labels))
-        return [path]
-
-    return write
-
-
-def targets(rows):
-    return [row.target for row in rows]
-
-
-def test_rows_without_a_gold_label_are_dropped_and_counted(labelled, caplog):
-    with caplog.at_level(logging.INFO):
-        assert targets(PAIRS.labelled(labelled("-", "0", "-1", "1.0"), "train")) == ["0", "1"]
-    assert "2 train rows; 2 without a gold label dropped" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("given", "expected"),
-    [
-        (["ｎeutral", "CONTRADICTION", "entailment"], list(NLI_LABELS)),
-        (
-            ["not entailment", "not_entailment", "not_entailment", "Entailment"],
-            ["entailment", "not_entailment"],
-        ),
-        (["Yes", "No", "yes", "Yes"], ["No", "Yes"]),
-    ],
-)
-def test_labels_come_from_the_data(labelled, given, expected):
-    rows = PAIRS.labelled(labelled(*given), "train")
-    assert find_labels([row.target for row in rows]) == expected
-    assert set(targets(PAIRS.checked(rows, label_check(expected)))) == set(expected)
-
-
-def test_a_slip_beside_the_nli_labels_is_refused_with_its_line(labelled):
-    rows = PAIRS.labelled(labelled(*NLI_LABELS, "entails"), "train")
-    with pytest.raises(InputError, match=r'train\.csv, line 5: unknown label "entails"'):
-        PAIRS.checked(rows, label_check(find_labels([row.target for row in rows])))
-
-
-def test_numbers_are_named_by_the_user_and_never_guessed(labelled):
-    with pytest.raises(InputError, match="--label_names"):
-        PAIRS.labelled(labelled(2, 0), "test", label_check(NLI_LABELS))
-    named = dataclasses.replace(PAIRS, to_row=functools.partial(pair_row, label_names=NLI_LABELS))
-    assert targets(named.labelled(labelled(2, 0), "test")) == ["contradiction", "entailment"]
-
-
-def test_a_frequent_minus_one_is_not_dropped_without_asking(labelled):
-    paths = labelled(-1, 0, 1, -1, 0, 1)
-    with pytest.raises(InputError, match="line 2 and 1 more: the label -1 may be a class"):
-        PAIRS.labelled(paths, "train")
-    to_row = functools.partial(pair_row, label_names=["-1", "0", "1"])
-    named = dataclasses.replace(PAIRS, to_row=to_row)
-    assert targets(named.labelled(paths, "train")) == ["-1", "0", "1"] * 2
+PAIRS, CHATS = READERS["snli"], READERS["autosum"]
 
 
 def test_bad_rows_stop_training_or_are_skipped_and_keep_their_place_in_prediction(tmp_path):
     path = tmp_path / "rows.csv"
     path.write_text("premise,hypothesis,label\na,b,x\n,b,x\na,b,\na\nc,d,y\n")
     with pytest.raises(InputError, match=r"line 3: the premise is empty\..*3 here"):
-        PAIRS.labelled([path], "train")
+        list(PAIRS.labelled(path, "train"))
     with pytest.raises(InputError, match="line 5"):
         list(PAIRS.unlabelled(path))
     lenient = dataclasses.replace(PAIRS, skip_bad_rows=True)
-    assert targets(lenient.labelled([path], "train")) == ["x", "y"]
-    assert [bool(row.fault) for row in lenient.unlabelled(path)] == [
-        False,
-        True,
-        False,
-        True,
-        False,
-    ]
+    assert [row.target for row in lenient.labelled(path, "train")] == ["x", "y"]
+    assert [n for n, row in enumerate(lenient.unlabelled(path)) if row.fault] == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -104,38 +37,61 @@ def test_brand_and_model_go_in_front_of_the_question(fields, question):
     assert chat_row(Record("", fields | {"answer": "换"})).texts == (question, "换")
 
 
-def test_held_out_rows_share_no_premise_with_the_rest():
-    rows = [Row((f"premise {n // 3}", f"hypothesis {n}")) for n in range(90)]
-    folds = fold_numbers(rows, 3, seed=0)
-    assert len({(row.texts[0], fold) for row, fold in zip(rows, folds, strict=True)}) == len(
-        {row.texts[0] for row in rows}
-    )
-    train, dev = hold_out(rows, seed=0)
-    assert len(dev) == 9 and set(train + dev) == set(rows)
-    assert not {row.texts[0] for row in train} & {row.texts[0] for row in dev}
-    assert len(hold_out([Row(("", f"answer {n}")) for n in range(90)], seed=0)[1]) == 9
+ROWS = [Row((f"premise {n // 3}", f"hypothesis {n}")) for n in range(3000)]
+
+
+def premises(rows):
+    return {row.texts[0] for row in rows}
+
+
+def test_held_out_rows_and_folds_share_no_premise_with_the_rest():
+    folds = fold_numbers(ROWS, 3, seed=0)
+    assert len({(row.texts[0], fold) for row, fold in zip(ROWS, folds, strict=True)}) == 1000
+    train, dev = hold_out(ROWS)
+    assert 210 < len(dev) < 390 and set(train + dev) == set(ROWS)
+    assert not premises(train) & premises(dev)
+    assert 210 < len(hold_out([Row(("", row.texts[1])) for row in ROWS])[1]) < 390
+    assert list(map(len, hold_out(ROWS[2:4]))) == [1, 1]
+
+
+@pytest.mark.parametrize("most", [5000, 90])
+def test_no_training_row_becomes_a_dev_row_when_a_file_grows_or_is_shuffled(monkeypatch, most):
+    monkeypatch.setattr("nli_layers.data.splits.MAX_HELD_OUT_ROWS", most)
+    train, _ = hold_out(ROWS[:2900])
+    _, dev = hold_out(ROWS[::-1])
+    assert 90 <= len(dev) <= most and not set(train) & set(dev)
+
+
+def test_deleting_rows_moves_no_other():
+    assert hold_out(ROWS[3:])[1] == [row for row in hold_out(ROWS)[1] if row in ROWS[3:]]
+
+
+def test_case_spacing_and_curly_quotes_do_not_hide_a_training_row():
+    known = np.sort(row_hashes([Row(("It isn't.", "b")), *ROWS]))
+    asked = [Row(("it  ISN’T .", "B")), Row(("b", "It isn't.")), Row(("It isn't.b", "")), ROWS[5]]
+    assert count_among(asked, known) == 2
 
 
 @pytest.mark.parametrize(
     ("reader", "name", "split", "count"),
     [
-        (PAIRS, "snli/test.jsonl.gz", "test", 9824),
-        (PAIRS, "formats/snli_1.0_dev_300.txt", "dev", 296),
+        (PAIRS, "snli/test.jsonl.gz", "test", 10_000),
+        (PAIRS, "formats/snli_1.0_dev_300.txt", "dev", 300),
         (CHATS, "automaster/dev.csv", "dev", 200),
         (CHATS, "samsum/test.json.gz", "test", 819),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_real_files_give_their_known_number_of_rows(shared, reader, name, split, count):
-    assert len(reader.labelled([shared / name], split)) == count
+    assert len(list(reader.labelled(shared / name, split))) == count
 
 
 def test_real_files_in_other_forms_give_the_same_text(shared):
     def texts(reader, name, split="test"):
-        return [(row.texts, row.target) for row in reader.labelled([shared / name], split)]
+        return [(row.texts, row.target) for row in reader.labelled(shared / name, split)]
 
     dev = texts(PAIRS, "snli/dev.jsonl.gz")
-    assert texts(PAIRS, "formats/snli_1.0_dev_300.txt") == dev[:296]
+    assert texts(PAIRS, "formats/snli_1.0_dev_300.txt") == dev[:300]
     assert texts(PAIRS, "formats/snli_1.0_mini.zip", "dev")[:5] == dev[:5]
     assert (
         texts(CHATS, "formats/automaster_bom_index.csv")[0]

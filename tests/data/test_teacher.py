@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from nli_layers.data.pairs import NLI_LABELS
+from nli_layers.data.labels import NLI_LABELS
 from nli_layers.data.training_pairs import read_training_pairs
 from nli_layers.errors import InputError
 from tests.shipped import READERS
@@ -78,3 +78,9 @@ def test_the_teacher_names_the_labels_that_the_gold_ones_lack(tmp_path, first_la
 def test_a_teacher_that_does_not_fit_is_refused(tmp_path, teacher, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, teacher)
+
+
+def test_labels_that_differ_in_a_sign_have_a_column_each(tmp_path):
+    teacher = "probability_A-,probability_A,probability_-1,probability_1\n0.1,0.2,0.3,0.4\n"
+    [row], _ = read(tmp_path, teacher, "premise,hypothesis\np,h\n", ["1", "-1", "A", "A-"])
+    assert row.teacher == pytest.approx((0.4, 0.3, 0.2, 0.1))

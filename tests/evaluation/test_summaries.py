@@ -28,6 +28,23 @@ def test_rouge_counts_chinese_characters():
     assert scores["rouge_2"] == pytest.approx(100 * (2 / 7 + 1) / 2)
 
 
+@pytest.mark.parametrize(
+    ("summary", "reference", "expected"),
+    [
+        ("bán má", "bàn mà", 0),
+        ("thay dầu máy", "thay dấu máy", 200 / 3),
+        ("ＡＢＳ １２", "ＡＢＳ １２", 100),
+        ("ＡＢＳ灯", "abs灯", 100),
+        ("ｶﾞｽ", "ガス", 100),
+        ("ร้านปิด", "ร้านเปิด", 100 * 10 / 11),
+        ("किताब", "कुतुब", 0),
+        ("Straße ÉTÉ", "strasse e\u0301te\u0301", 100),
+    ],
+)
+def test_rouge_tells_words_apart_in_any_script(summary, reference, expected):
+    assert overlap_scores([summary], [reference])["rouge_1"] == pytest.approx(expected)
+
+
 def test_rouge_on_english_is_the_usual_stemmed_one():
     summary, reference = "Tom's running to meetings at 5.", "Tom runs to the meeting."
     usual = RougeScorer(["rouge2"], use_stemmer=True).score(reference, summary)["rouge2"].fmeasure
@@ -62,7 +79,8 @@ def test_numbers_repetition_and_the_cost_of_cutting():
     ],
 )
 def test_baselines_reach_their_known_scores(shared, name, rule, score, known):
-    rows = RowReader(CHAT_COLUMNS, "summary", chat_row).labelled([shared / name], "test")
+    rows = RowReader(CHAT_COLUMNS, "summary", chat_row).labelled(shared / name, "test")
+    rows = list(rows)
     summaries = baseline_summaries([row.texts[1] for row in rows])[rule]
     assert overlap_scores(summaries, [r.target for r in rows])[score] == pytest.approx(
         known, abs=0.1

@@ -28,9 +28,15 @@ def check_graph(export):
     assert not [
         op for op in op_names(graph.graph_def) if op.startswith(("Xla", "Cudnn", "Py", "Eager"))
     ]
+    assert "CaseFoldUTF8" not in op_names(graph.graph_def)
     for function in graph.graph_def.library.function:
         assert not function.attr["_XlaMustCompile"].b
         for node in function.node_def:
+            # The other forms need ICU's data.
+            assert node.op != "NormalizeUTF8" or node.attr["normalization_form"].s in (
+                b"NFC",
+                b"NFD",
+            )
             assert not {a.type for a in node.attr.values()} & {
                 tf.float16.as_datatype_enum,
                 tf.bfloat16.as_datatype_enum,
@@ -73,7 +79,7 @@ def ask(export, requests):
 
 def assert_same(answer, results):
     """An export's columns against `predict`'s rows."""
-    assert set(answer) == set(results[0])
+    assert set(answer) == set(results[0]) - {"error"}
     for key, column in answer.items():
         expected = [result[key] for result in results]
         if np.array(column).dtype.kind == "f":

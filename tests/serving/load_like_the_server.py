@@ -55,7 +55,7 @@ def checked(name, *arguments):
 
 
 def cells(tensor, count):
-    start = call("TF_TensorData", tensor).value
+    start = call("TF_TensorData", tensor).value or 0
     return [c_void_p(start + TSTRING_BYTES * n) for n in range(count)]
 
 

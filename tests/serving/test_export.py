@@ -30,6 +30,7 @@ def test_the_servers_loader_gives_what_predict_gives(exported):
     pairs = (sample_pairs(task.name) * 2)[:70]
     first, second = pairs[0]
     pairs[1:3] = [(f"{first} " * 9, f"{second} " * 7), ("", "")]
+    pairs[3:5] = [("Кот спит.", "猫在睡觉。"), ("Ｔhe ﬁrst CAFÉ", "Straße ½")]
     pairs[16] = (f"{first} " * 99, second[:1])
     explained = check_export(export, task, pairs)
     attention = explained["attention" if task.name == "autosum" else "premise_attention"]
@@ -44,6 +45,14 @@ def test_a_huge_or_invalid_string_does_not_spoil_its_batch(exported):
     assert answer["truncated"] == [False, False, True]
     alone = task.predict(*(texts[:1] for texts in task.example.values()))
     assert_same({key: column[:1] for key, column in answer.items()}, alone)
+
+
+def test_an_empty_batch_gives_empty_outputs(exported):
+    task, export = exported
+    nothing = {name: [] for name in task.example}
+    for answer in ask(export, [("serving_default", nothing), ("explain", nothing)]):
+        assert "truncated" in answer and not any(answer.values())
+    assert task.predict([], []) == []
 
 
 # The fields of TF Serving's PredictionLog that a warm-up record uses.

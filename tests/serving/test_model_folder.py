@@ -70,3 +70,40 @@ def test_a_setting_that_format_1_lacks_counts_as_its_default(
         save(whole | change)
     save(whole)
     assert json.loads((folder / "config.json").read_bytes())["format_version"] == 2
+
+
+def cut(content):
+    return content[: len(content) // 2]
+
+
+def with_settings(**changes):
+    def edit(content):
+        config = json.loads(content)
+        settings = {k: x for k, x in (config["settings"] | changes).items() if x is not None}
+        return json.dumps(config | {"settings": settings}).encode()
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "damage"),
+    [
+        ("snli", "vocabulary.txt", cut),
+        ("snli", "vocabulary.txt", lambda content: content + b"extra\n"),
+        ("snli", "vocabulary.txt", lambda content: content * 2),
+        ("snli", "vocabulary.txt", lambda content: b""),
+        ("snli", "config.json", cut),
+        ("snli", "config.json", with_settings(labels=None)),
+        ("snli", "config.json", with_settings(labels=["a", "b"])),
+        ("snli", "config.json", with_settings(model=None)),
+        ("snli", "model.keras", cut),
+        ("snli", "model.keras", lambda content: content[:-900] + b"x" * 9 + content[-891:]),
+        ("autosum", "vocabulary.txt", lambda content: content[: content.rindex(b"\n", 0, -1) + 1]),
+        ("autosum", "config.json", with_settings(decoding={})),
+    ],
+)
+def test_a_damaged_file_is_named_in_one_line(tmp_path, name, file, damage):
+    path = shutil.copytree(STORED / f"{name}_format_2", tmp_path / "model") / file
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=f"^{path} is damaged[^\n]*$"):
+        KINDS[name].load(path.parent)

@@ -73,6 +73,14 @@ def test_it_keeps_the_best_stops_early_and_ends_at_the_low_rate(tmp_path):
     np.testing.assert_allclose(toy.model.get_weights()[0], -(1.2 + 3e-5), rtol=1e-4)
 
 
+@pytest.mark.parametrize(("start", "saved", "best_epoch"), [(2, [9], 3), (3, [], 0)])
+def test_only_an_epoch_that_beats_the_starting_model_is_kept(tmp_path, start, saved, best_epoch):
+    toy = Toy(scores=[1, 2, 3])
+    progress = trainer(toy, tmp_path, epochs=3, patience=1).train(lambda: {"score": start})
+    assert (toy.saved, progress.best_epoch, len(progress.history)) == (saved, best_epoch, 3)
+    assert trainer(Toy(), tmp_path, epochs=3).progress.starting_scores == {"score": start}
+
+
 def test_dev_is_checked_every_few_epochs_and_after_the_last(tmp_path):
     history = trainer(Toy(), tmp_path, epochs=5, dev_every=2).train().history
     assert [row["epoch"] for row in history if "dev_score" in row] == [2, 4, 5]

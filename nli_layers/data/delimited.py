@@ -1,0 +1,153 @@
+"""Records from CSV and TSV, in which a stray quote costs no other row."""
+
+import collections
+import csv
+import dataclasses
+import enum
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from nli_layers.data import files
+from nli_layers.data.cells import MAX_FIELD_CHARACTERS, Record
+from nli_layers.data.columns import Columns, canonical
+from nli_layers.data.tables import (
+    TOP_LINES,
+    Header,
+    find_header,
+    fits,
+    header_complaint,
+    table_records,
+)
+from nli_layers.errors import InputError
+
+# Those that are rarer in prose come first, and win a tie.
+DELIMITERS = "\t;,|"
+
+
+class _Quoting(enum.Enum):
+    """What a row's quotes turned out to be. The value of a bad kind is the row's fault."""
+
+    WITHIN_A_LINE = enum.auto()
+    OVER_LINES = enum.auto()
+    BROKEN = "a quote is unclosed or misplaced, or a field is too long"
+    STRAY = "a quote is unclosed, and would take in other cells or rows"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Table:
+    text: files.Text
+    header: Header
+    delimiter: str
+    # What parts two cells in a line. In most files, a comma that a space follows is prose.
+    boundary: str
+
+    def rows(
+        self, *, quoted: bool = True, trusted: bool = False
+    ) -> Iterator[tuple[int, list[str], _Quoting]]:
+        """Each row with the line that it starts on. After a bad quote, the next line is a row.
+
+        If the quotes are `trusted`, a row with the right number of cells is never doubted.
+        """
+        unread = itertools.islice(self.text.lines(), self.header.line, None)
+        put_back: collections.deque[str] = collections.deque()
+        lines: list[str] = []
+
+        def next_line() -> str | None:
+            line = put_back.popleft() if put_back else next(unread, None)
+            if line is not None:
+                lines.append(line)
+            return line
+
+        def new_reader() -> Iterator[list[str]]:
+            return csv.reader(
+                iter(next_line, None),
+                delimiter=self.delimiter,
+                quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+                skipinitialspace=True,
+                strict=True,
+            )
+
+        number, reader = self.header.line + 1, new_reader()
+        while True:
+            try:
+                cells = next(reader)
+                quoting = self._judge(cells, lines, trusted)
+            except StopIteration:
+                return
+            except csv.Error:
+                cells, quoting = [], _Quoting.BROKEN
+            if quoting in (_Quoting.BROKEN, _Quoting.STRAY):
+                put_back.extendleft(reversed(lines[1:]))
+                del lines[1:]
+                reader = new_reader()
+            yield number, cells, quoting
+            number += len(lines)
+            lines.clear()
+
+    def _judge(self, cells: Sequence[str], lines: Sequence[str], trusted: bool) -> _Quoting:
+        """Quotes are stray if most of the lines that they join are whole rows without them."""
+        width = len(self.header.names)
+        if len(cells) >= width and len(lines) == 1:
+            return _Quoting.WITHIN_A_LINE
+        if width > 1 and not (trusted and fits(cells, width)):
+            whole = [fits(re.split(self.boundary, line), width) for line in lines if line.strip()]
+            if sum(whole) > len(whole) / 2:
+                return _Quoting.STRAY
+        return _Quoting.OVER_LINES if len(lines) > 1 else _Quoting.WITHIN_A_LINE
+
+
+def delimited_records(text: files.Text, columns: Columns) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
+    table = _find_table(text, columns)
+    kinds = collections.Counter(quoting for *_, quoting in table.rows())
+    bad = kinds[_Quoting.BROKEN] + kinds[_Quoting.STRAY]
+    # Only a program that quotes with care writes cells of several lines.
+    trusted = kinds[_Quoting.OVER_LINES] > bad
+    # Spreadsheets quote their tab-separated files; SNLI and most scripts do not.
+    is_snli = "sentence1binaryparse" in map(canonical, table.header.cells)
+    quoted = table.delimiter != "\t" or (not is_snli and (trusted or not bad))
+
+    def located() -> Iterator[tuple[str, list[str]] | Record]:
+        for number, cells, quoting in table.rows(quoted=quoted, trusted=trusted):
+            location = f"{text.name}, line {number}"
+            is_bad = quoting in (_Quoting.BROKEN, _Quoting.STRAY)
+            yield Record(location, fault=str(quoting.value)) if is_bad else (location, cells)
+
+    return table_records(text.name, located(), table.header, columns)
+
+
+def _find_table(text: files.Text, columns: Columns) -> _Table:
+    lines = [line[:100_000] for line in itertools.islice(text.lines(), TOP_LINES)]
+    tops = {
+        delimiter: [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
+        for delimiter in DELIMITERS
+    }
+    # If only the first column is wanted, a bar is far likelier to part a chat's turns.
+    likeliest, width = _likeliest(DELIMITERS[:-1] if columns.numbers == [1] else DELIMITERS, lines)
+    tried = [likeliest] if columns.numbers else DELIMITERS
+    if headers := {d: header for d in tried if (header := find_header(tops[d], columns, width))}:
+        delimiter, header = min(headers.items(), key=lambda found: found[1].line)
+        spaced = delimiter == "\t" or f"{delimiter} " in lines[max(header.line - 1, 0)]
+        return _Table(text, header, delimiter, re.escape(delimiter) + ("" if spaced else "(?! )"))
+    if re.search(r"^\s*(\{|\[\s*\{)\s*\"", "".join(lines), flags=re.MULTILINE):
+        raise InputError(f"{text.name}, line 1: remove the text that stands before the JSON.")
+    closest = max(
+        [tops[likeliest], *tops.values()],
+        key=lambda top: max(sum(map(columns.knows, cells)) for cells in top),
+    )
+    line, complaint = header_complaint(closest, columns, width)
+    raise InputError(f"{text.name}, line {line}: {complaint}.")
+
+
+def _likeliest(delimiters: str, lines: Sequence[str]) -> tuple[str, int]:
+    """The delimiter that splits the most lines into equally many cells, and their number."""
+    bare = list(filter(str.strip, re.split("[\r\n]", re.sub('"[^"]*"', "x", "".join(lines)))))
+    counts = collections.Counter(
+        (delimiter, line.count(delimiter) + 1)
+        for delimiter in delimiters
+        for line in bare
+        if delimiter in line
+    )
+    agreed = [found for found, count in counts.most_common(1) if count >= len(bare) / 2]
+    return agreed[0] if agreed else ("\t", 1)

@@ -1,0 +1,97 @@
+"""Records from JSON Lines and from JSON documents."""
+
+import functools
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from nli_layers.data import files
+from nli_layers.data.cells import Record, to_record
+from nli_layers.data.columns import Columns
+from nli_layers.errors import InputError
+
+_JSON = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None, strict=False)
+
+# A location and its value; or a record that has a fault already.
+Item = tuple[str, Any] | Record
+
+
+def is_json(top: Sequence[str]) -> bool:
+    """`top` is a file's first two lines that are not blank."""
+    return bool(re.match(r"\{|\[\s*[\[{\]]", "".join(line[:100] for line in top)))
+
+
+def json_records(
+    text: files.Text, top: Sequence[str], columns: Columns, split: str
+) -> Iterator[Record]:
+    first, second = (*top, "")[:2]
+    closed, opens_list = first.endswith("}"), first.endswith("[")
+    if first.startswith("{") and second and (closed or (second[0] == "{" and not opens_list)):
+        return object_records(_lines(text), columns)
+    try:
+        document = _JSON.decode("".join(text.lines()))
+    except (ValueError, RecursionError) as error:
+        line = error.lineno if isinstance(error, json.JSONDecodeError) else 1
+        raise InputError(f"{text.name}, line {line}: {_fault(error)}.") from error
+    items = enumerate(_rows_in(document, text.name, columns, split), start=1)
+    return object_records(((f"{text.name}, item {n}", item) for n, item in items), columns)
+
+
+def object_records(items: Iterable[Item], columns: Columns) -> Iterator[Record]:
+    layout = functools.cache(lambda keys: (columns.complaint(keys), columns.locate(keys)))
+    for item in items:
+        if isinstance(item, Record):
+            yield item
+            continue
+        location, value = item
+        if not isinstance(value, dict):
+            yield Record(location, fault="expected a JSON object")
+            continue
+        complaint, positions = layout(tuple(value))
+        if complaint:
+            yield Record(location, fault=complaint)
+        else:
+            cells = list(value.values())
+            yield to_record(
+                location, {field: cells[at] for field, at in positions.items()}, columns
+            )
+
+
+def _lines(text: files.Text) -> Iterator[Item]:
+    for number, line in enumerate(text.lines(), start=1):
+        location = f"{text.name}, line {number}"
+        # Files joined end to end carry a byte-order mark in the middle.
+        if line := line.lstrip("\ufeff").strip():
+            try:
+                yield location, _JSON.decode(line)
+            except (ValueError, RecursionError) as error:
+                yield Record(location, fault=f"{_fault(error)}; expected one object a line")
+
+
+def _rows_in(document: Any, name: str, columns: Columns, split: str) -> list[Any]:
+    """The document is a list of rows, holds one under some key, is made of columns, or is a row."""
+    if isinstance(document, list):
+        return document
+    if not columns.complaint(list(document)):
+        return _from_columns(document) or [document]
+    lists = [key for key, x in document.items() if isinstance(x, list) and dict in map(type, x[:1])]
+    fitting = [key for key in lists if not columns.complaint(list(document[key][0]))] or lists
+    chosen = [key for key in fitting if files.is_named_for(split, key)] or fitting
+    if len(chosen) > 1:
+        raise InputError(f"{name}: cannot tell which holds the {split} rows: {', '.join(chosen)}.")
+    return document[chosen[0]] if chosen else [document]
+
+
+def _from_columns(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of several equally long lists, or of pandas's objects from index to cell."""
+    cells = [list(x.values()) if isinstance(x, dict) else x for x in document.values()]
+    if len(cells) < 2 or not all(isinstance(x, list) and len(x) == len(cells[0]) for x in cells):
+        return []
+    return [dict(zip(document, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+    return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)

@@ -1,0 +1,65 @@
+"""Which writing systems a model was trained on, and whether a text is in one of them."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+# For each script, the most letters that count as one word; or 0 where spaces part the words.
+_WORD_LETTERS = {
+    **dict.fromkeys(["Latin", "Cyrillic", "Greek", "Armenian", "Georgian", "Arabic", "Hebrew"], 0),
+    **dict.fromkeys(["Devanagari", "Bengali", "Gurmukhi", "Gujarati", "Oriya", "Tamil"], 0),
+    **dict.fromkeys(["Telugu", "Kannada", "Malayalam", "Sinhala", "Ethiopic", "Hangul"], 0),
+    **{"Han": 2, "Hiragana": 2, "Katakana": 4},
+    **dict.fromkeys(["Thai", "Lao", "Khmer", "Myanmar", "Tibetan"], 4),
+}
+# All the rarer scripts count as this one.
+OTHER = "Other"
+SCRIPTS = (*_WORD_LETTERS, OTHER)
+
+# A model knows a script that makes up this share of the words in enough of its training texts:
+MIN_WORD_SHARE = 0.5
+# in this share of them, or in this many.
+MIN_TEXT_SHARE, MIN_TEXTS = 0.01, 100
+
+
+def trained_scripts(texts: Iterable[str]) -> list[str]:
+    """The scripts that a model can read once it has been trained on `texts`."""
+    plain, others = 0, []
+    for text in texts:
+        if text.isascii():
+            plain += text.lower() != text.upper()
+        else:
+            others.append(text)
+    letters = tf.constant(sorted(set().union(*others)), tf.string)
+    found = [script for script in SCRIPTS if np.any(_count_words(letters, [script]))]
+    words = {script: _count_words(tf.constant(others), [script]).numpy() for script in found}
+    least = np.maximum(MIN_WORD_SHARE * sum(words.values()), 1)
+    counts = {script: np.sum(count >= least) for script, count in words.items()}
+    counts["Latin"] = counts.get("Latin", 0) + plain
+    enough = min(MIN_TEXT_SHARE * (plain + len(others)), MIN_TEXTS)
+    return [script for script in SCRIPTS if counts.get(script, 0) >= max(enough, 1)]
+
+
+def is_foreign(text: tf.Tensor, scripts: Collection[str]) -> tf.Tensor:
+    """Whether more of each text's words are in other scripts than in these, if any are named."""
+    foreign = [script for script in SCRIPTS if script not in scripts]
+    if not foreign or not scripts:
+        return tf.zeros_like(text, tf.bool)
+    return _count_words(text, foreign) > _count_words(text, list(scripts))
+
+
+def _count_words(text: tf.Tensor, scripts: Sequence[str]) -> tf.Tensor:
+    word = "|".join(map(_word, scripts))
+    with_marks, without = (tf.strings.regex_replace(text, word, mark) for mark in ("x", ""))
+    return tf.strings.length(with_marks) - tf.strings.length(without)
+
+
+def _word(script: str) -> str:
+    """A pattern for RE2. Digits, marks and emoji belong to no script."""
+    if script == OTHER:
+        named = "".join(rf"\p{{{name}}}" for name in ("Common", *_WORD_LETTERS))
+        return rf"[^\PL{named}]+"
+    letter, most = rf"[^\PL\P{{{script}}}]", _WORD_LETTERS[script]
+    rest = rf"[\p{{{script}}}\p{{Inherited}}]"
+    return letter + (f"{rest}{{0,{most - 1}}}" if most else f"{rest}*")
