@@ -127,7 +127,10 @@ def _find_table(text: files.Text, columns: Columns) -> _Table:
     likeliest, width = _likeliest(DELIMITERS[:-1] if columns.numbers == [1] else DELIMITERS, lines)
     tried = [likeliest] if columns.numbers else DELIMITERS
     if headers := {d: header for d in tried if (header := find_header(tops[d], columns, width))}:
-        delimiter, header = min(headers.items(), key=lambda found: found[1].line)
+        delimiter = min(
+            headers, key=lambda d: (headers[d].line, -len(columns.locate(headers[d].names)))
+        )
+        header = headers[delimiter]
         spaced = delimiter == "\t" or f"{delimiter} " in lines[max(header.line - 1, 0)]
         return _Table(text, header, delimiter, re.escape(delimiter) + ("" if spaced else "(?! )"))
     if re.search(r"^\s*(\{|\[\s*\{)\s*\"", "".join(lines), flags=re.MULTILINE):
