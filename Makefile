@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-# Two workers, each with whole files, so that a file's fixtures are built once.
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+# Two workers, each with whole files, so that a file's fixtures are built once. In their own order,
+# the apps' slow files come first.
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+# JAX compiles every eager op, and its older code generator does that sooner.
+ON_JAX := KERAS_BACKEND=jax XLA_FLAGS=--xla_cpu_use_fusion_emitters=false
 PORTABLE := tests/layers tests/apps/test_models.py
 QUERY := TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python saved_models/query.py
 
@@ -29,7 +32,7 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	KERAS_BACKEND=tensorflow $(PYTEST)
-	KERAS_BACKEND=jax $(PYTEST) $(PORTABLE)
+	$(ON_JAX) $(PYTEST) $(PORTABLE)
 
 test-torch: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt torch

@@ -1,111 +1,192 @@
-"""Condenses a car owner's question and a technician's answer into a short conclusion.
+"""Question-and-answer summarisation: assemble the layers, train, export.
 
-autosum.py [train] --flagfile=apps/flags/autosum.cfg --train_data=FILE
-autosum.py evaluate --test_data=FILE [--model=FOLDER] [--output=FILE] [--report=FILE]
-autosum.py predict QUESTION ANSWER [--model=FOLDER]
-autosum.py predict --input=FILE [--model=FOLDER] [--output=FILE]
-autosum.py explain QUESTION ANSWER [--model=FOLDER] [--output=FILE.html]
-autosum.py inspect --input=FILE
-autosum.py export [--model=FOLDER] [--export_dir=FOLDER]
-
-A model stores its cuts and its decoding. Give one of those flags to any command to override it.
+Run it with `--help` for the command line, or call `train`.
 """
 
-from absl import flags
-
-from nli_apps import command_line
-from nli_apps.shared_flags import Section, shared_flags
-
-
-def define_flags() -> flags.FlagValues:
-    values = shared_flags("autosum", ["question", "answer", "summary", "id"])
-    for name, default in (("batch_size", 16), ("epochs", 20), ("max_vocabulary", 20_000)):
-        values.set_default(name, default)
-
-    text = Section(values, "Text")
-    text.count("question_characters", 80, "Where the question is cut.")
-    text.count("answer_characters", 400, "Where the answer is cut.")
-    text.switch("drop_placeholders", True, "Drop [语音], [图片] and their kin before cutting.")
-    text.switch("speaker_roles", True, "Turn the speaker tags into an embedding.")
-    text.switch("drop_pleasantries", False, "Learn no Chinese greetings, farewells or adverts.")
-    text.count("max_summary_tokens", 64, "Where summaries are cut in training.")
-    text.switch("shared_vocabulary", True, "One vocabulary for both sides, not one each.")
-
-    model = Section(values, "Model")
-    model.choice("architecture", ["gru", "lstm", "transformer"], "The encoder and the decoder.")
-    model.switch("attention", True, "Without it, a recurrent model is plain seq2seq.")
-    model.switch("pointer", True, "Let the decoder copy source tokens.")
-    model.switch("tie_weights", True, "Use the embedding as the output layer.")
-    model.text(
-        "embeddings",
-        "random",
-        "random; or a BERT-style encoder's keras-hub preset, hf:// name or folder, to start from "
-        "its table.",
-    )
-    model.count("embedding_width", 96, "The embeddings' width, and so a Transformer's.")
-    model.number("dropout", 0.3, "Dropout on embeddings and states.", most=0.99)
-
-    recurrent = Section(values, "Recurrent models")
-    recurrent.count("units", 96, "The decoder's width, and the encoder's each way.")
-    recurrent.count("attention_units", 64, "The width of the additive attention.")
-    recurrent.number("attention_dropout", 0.0, "Dropout on the attention weights.", most=0.99)
-    recurrent.switch("attend_first", False, "Attend from the previous state, not the new one.")
-    recurrent.switch("coverage", False, "Show the additive attention what it has covered.")
-    recurrent.switch("follow_copies", True, "Draw attention to the token after the one copied.")
-
-    transformer = Section(values, "Transformer")
-    transformer.count("layers", 2, "Blocks in the encoder, and in the decoder.")
-    transformer.count("heads", 4, "Attention heads.")
-
-    training = Section(values, "Training")
-    training.number("teacher_forcing", 1.0, "The first chance of feeding the true token back.", 1)
-    training.number("final_teacher_forcing", 1.0, "That chance by the last epoch.", most=1)
-    training.number("end_weight", 1.0, "The end token's weight in the loss.")
-    training.number("coverage_weight", 0.0, "The weight of the coverage loss.")
-    training.count("sample_every", 500, "Steps between sample summaries; 0 for none.", least=0)
-    training.count("max_dev_rows", 1000, "How many of the dev rows each dev check decodes.")
-    training.choice(
-        "keep_best_by",
-        ["competition_score", "rouge_1", "rouge_2", "rouge_l", "exact_match"],
-        "The dev score that chooses the model.",
-    )
-
-    decoding = Section(values, "Decoding")
-    decoding.choice("decoding", ["beam", "consensus"], "consensus reranks; beam is faster.")
-    decoding.count("max_length", 64, "The most tokens in a sample, or in a beam's summary.")
-
-    consensus = Section(values, "Consensus")
-    consensus.count("samples", 32, "How many summaries the model draws, to judge candidates by.")
-    consensus.texts("candidates", ["extracts"], "extracts of the answer, samples, or both.")
-    consensus.count("sample_padding", 30, "Characters added to samples, for longer summaries.", 0)
-
-    beam = Section(values, "Beam search")
-    beam.count("beam_width", 3, "1 is greedy search.")
-    beam.count("min_length", 1, "The fewest tokens in a summary.", least=0)
-    beam.number("length_penalty", 0.7, "The exponent of the length that divides the score.")
-    beam.choice("length_form", ["power", "gnmt"], "length^α, or ((5 + length) / 6)^α.")
-    beam.number("coverage_penalty", 0.0, "The weight of GNMT's coverage term.")
-    beam.count("no_repeat_ngram", 4, "No run of this many tokens twice; 0 for no limit.", 0)
-    return values
-
-
-def check(options: command_line.Options) -> None:
-    if not options.candidates or not set(options.candidates) <= {"extracts", "samples"}:
-        raise flags.Error("--candidates takes extracts, samples or extracts,samples.")
-    if options.command != "train" or options.init_from:
-        return
-    if options.architecture == "transformer":
-        if options.embedding_width % options.heads:
-            raise flags.Error("--heads must divide --embedding_width.")
-        if not options.attention or options.coverage:
-            raise flags.Error("--noattention and --coverage are for gru and lstm only.")
-    elif not options.attention and (options.pointer or options.coverage):
-        raise flags.Error("--noattention needs --nopointer and --nocoverage.")
-
-
-def main() -> None:
-    command_line.run(define_flags(), __doc__, "nli_apps.autosum_workflow:AutosumWorkflow", check)
-
-
 if __name__ == "__main__":
-    main()
+    # Before the imports below, so that `--help` and a mistaken flag need not wait for Keras.
+    from nli_apps import cli
+
+    cli.autosum()
+    raise SystemExit
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import layers
+
+from nli_apps.commands import App
+from nli_apps.flag_parsing import training_settings
+from nli_apps.messages import shown_on_stderr
+from nli_apps.settings.autosum import Architecture, AutosumSettings, ChatReading
+from nli_layers import (
+    BahdanauAttention,
+    MaskedPooling,
+    RecurrentDecoder,
+    TransformerDecoder,
+    TransformerEncoder,
+)
+from nli_layers.data.records import Source
+from nli_layers.data.splits import DataSettings, Splits
+from nli_layers.tasks.building import build_note, stored_design
+from nli_layers.tasks.run import Run, RunSettings
+from nli_layers.tasks.summaries.chats import ChatFormat
+from nli_layers.tasks.summaries.inspection import chat_facts
+from nli_layers.tasks.summaries.objective import SummaryObjective, SummaryTraining
+from nli_layers.tasks.summaries.roles import ROLE_COUNT
+from nli_layers.tasks.summaries.rows import chat_reader, read_chat_splits, submission_row
+from nli_layers.tasks.summaries.start import build_for, grown_summarizer, new_summarizer
+from nli_layers.tasks.summaries.summarizer import Decoding, Reranking, Summarizer
+from nli_layers.tasks.task import StrPath
+from nli_layers.text.vocabulary import VocabularyLimits
+from nli_layers.training.cluster import Cluster
+from nli_layers.training.garbage import rare_collections
+from nli_layers.training.repeatable import seeded
+from nli_layers.training.settings import TrainingSettings
+
+RECURRENT_LAYERS = {"gru": layers.GRU, "lstm": layers.LSTM}
+# The groups of settings that a model folder stores.
+STORED = {"model": Architecture, "text": ChatFormat, "decoding": Decoding, "reranking": Reranking}
+
+Build = Callable[[Architecture, int, int | None], keras.Model]
+
+
+def build_model(design: Architecture, target_size: int, source_size: int | None) -> keras.Model:
+    """A model from ids, padded with zeros, to the log-probabilities of each next token.
+
+    Its inputs are `source` and `roles` for the encoder; `source_ids`, the source as the decoder
+    numbers it; and `previous_ids`. Without a `source_size`, both sides share one embedding.
+    """
+    names = ["source", "source_ids", "previous_ids", *(["roles"] if design.speaker_roles else [])]
+    inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in names}
+
+    def table(size: int, name: str) -> layers.Embedding:
+        start = keras.initializers.RandomNormal(stddev=0.1)
+        return layers.Embedding(size, design.embedding_width, start, mask_zero=True, name=name)
+
+    embedding = table(target_size, "embedding")
+    x = (table(source_size, "source_embedding") if source_size else embedding)(inputs["source"])
+    if design.speaker_roles:
+        x = layers.Add()([x, table(ROLE_COUNT, "role_embedding")(inputs["roles"])])
+
+    shared = {
+        "embedding": embedding,
+        "pointer": design.pointer,
+        "tie_weights": design.tie_weights,
+        "dropout": design.dropout,
+        "name": "decoder",
+    }
+    if design.architecture == "transformer":
+        memory = TransformerEncoder(design.layers, design.heads, design.dropout, name="memory")(x)
+        summary = MaskedPooling(["mean"], name="summary")(memory)
+        decoder = TransformerDecoder(num_layers=design.layers, num_heads=design.heads, **shared)
+    else:
+        memory, summary = recurrent_encoder(design, x)
+        decoder = RecurrentDecoder(
+            units=design.units,
+            cell=design.architecture,
+            attention=additive_attention(design) if design.attention else None,
+            attend_first=design.attend_first,
+            **shared,
+        )
+    log_probs, _ = decoder(inputs["previous_ids"], memory, inputs["source_ids"], summary)
+    return keras.Model(inputs, log_probs, name=design.architecture)
+
+
+def recurrent_encoder(design: Architecture, x: Any) -> tuple[Any, Any]:
+    """Every position's states, and the two directions' last ones."""
+    kind = RECURRENT_LAYERS[design.architecture]
+    rnn = kind(design.units, return_sequences=True, return_state=True)
+    memory, *states = layers.Bidirectional(rnn, name="encoder")(layers.Dropout(design.dropout)(x))
+    last = [states[0], states[len(states) // 2]]  # An LSTM gives its cell states too.
+    memory = layers.Dropout(design.dropout, name="memory")(memory)
+    return memory, layers.Concatenate(name="summary")(last)
+
+
+def additive_attention(design: Architecture) -> BahdanauAttention:
+    return BahdanauAttention(
+        design.attention_units, design.coverage, design.follow_copies, design.attention_dropout
+    )
+
+
+@shown_on_stderr()
+@rare_collections()
+def train(
+    train_data: Source | list[Source] | None = None,
+    *,
+    flagfile: StrPath | None = None,
+    build: Build = build_model,
+    **keywords: Any,
+) -> Summarizer:
+    """Trains or resumes a run, reports on its best model, exports that and returns it.
+
+    Args:
+        train_data: `(question, answer, summary)` tuples, dictionaries, a DataFrame or a path;
+            or a list of several of those.
+        flagfile: Settings to start from.
+        build: Takes the place of `build_model`. Its layers must include the `memory`, the
+            `summary` and a `decoder`.
+        keywords: Any other setting, by its flag's name.
+    """
+    settings = training_settings(AutosumSettings, flagfile, keywords | {"train_data": train_data})
+    cluster = Cluster.find()  # Before any op runs.
+    start = load(settings.init_from, settings) if settings.init_from else None
+    run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), cluster)
+    splits = read_splits(settings, run)
+    with run.claimed(settings.identity | build_note(build, build_model), settings.implied, splits):
+        objective = new_objective(settings, run, splits, start, build)
+        summarizer, progress = run.fit(objective, splits)
+        metrics = run.report(summarizer, splits, progress)
+        run.export(summarizer, objective)
+        run.finish(metrics)
+    return summarizer
+
+
+def load(folder: str, settings: AutosumSettings) -> Summarizer:
+    task = Summarizer.load(folder)
+    return task.changed(**settings.overrides) if settings.overrides else task
+
+
+def read_splits(settings: AutosumSettings, run: Run) -> Splits:
+    reader, data = APP.reader_for(settings), settings.pick(DataSettings)
+    plain = settings.drop_pleasantries
+    return read_chat_splits(reader, data, run.format_version, drop_pleasantries=plain)
+
+
+def new_objective(
+    settings: AutosumSettings,
+    run: Run,
+    splits: Splits,
+    start: Summarizer | None,
+    build: Build = build_model,
+) -> SummaryObjective:
+    """An untrained summariser, or one grown from `start`, with what the run needs to train it."""
+    limits, note = settings.pick(VocabularyLimits), build_note(build, build_model)
+    with seeded(settings.seed):
+        if start:
+            sized = functools.partial(build, stored_design(Architecture, start, note))
+            task = grown_summarizer(start, splits.train, sized, limits)
+        else:
+            sized = functools.partial(build, settings.pick(Architecture))
+            stored = {group: settings.values_for(kind) for group, kind in STORED.items()}
+            task = new_summarizer(
+                splits.train,
+                sized,
+                {**stored, **note},
+                limits,
+                settings.embeddings,
+                shared_vocabulary=settings.shared_vocabulary,
+            )
+        model = run.training_copy(task.model, lambda: build_for(task.vocabularies, sized))
+    return SummaryObjective(task, model, start, splits, settings.pick(SummaryTraining))
+
+
+APP = App(
+    load=lambda settings: load(settings.model, settings),
+    reading=ChatReading,
+    reader=chat_reader,
+    facts=lambda task, rows, _: chat_facts(task, rows),
+    csv_row=lambda _, number, result: submission_row(number, result),
+)

@@ -1,121 +1,257 @@
-"""Decides whether one sentence entails, contradicts or is neutral to another.
+"""Sentence-pair inference: assemble the layers, train, export.
 
-snli.py [train] --flagfile=apps/flags/snli.cfg [--train_data=FILE ...]
-snli.py evaluate --test_data=FILE [--model=FOLDER] [--output=FILE] [--report=FILE]
-snli.py predict PREMISE HYPOTHESIS [--model=FOLDER]
-snli.py predict --input=FILE [--model=FOLDER] [--output=FILE]
-snli.py explain PREMISE HYPOTHESIS [--model=FOLDER] [--output=FILE.html]
-snli.py inspect --input=FILE
-snli.py audit --input=FILE [--flagfile=...] [--output=FILE] [--cleaned=FILE.jsonl]
-snli.py augment --input=FILE --output=FILE.jsonl
-snli.py export [--model=FOLDER] [--export_dir=FOLDER]
+Run it with `--help` for the command line, or call `train`.
 """
 
-import re
-
-from absl import flags
-
-from nli_apps import command_line
-from nli_apps.shared_flags import Section, shared_flags
-
-ENHANCE_TERMS = ["x", "aligned", "difference", "product"]
-
-
-def define_flags() -> flags.FlagValues:
-    values = shared_flags("snli", ["premise", "hypothesis", "label", "id"])
-
-    reading = Section(values, "Reading")
-    reading.texts("label_names", [], "The labels, in order; also what 0, 1 and so on stand for.")
-    reading.texts("label_map", [], "Labels to rename as they are read: yes:entailment,no:neutral.")
-    reading.text("download_url", None, "An archive to train on when there is no --train_data.")
-    reading.text("download_sha256", None, "The archive's SHA-256.")
-    reading.count("max_train_tokens", 50, "Where sentences are cut, in training only.")
-
-    model = Section(values, "Model")
-    model.choice(
-        "architecture",
-        ["esim", "attention", "mean_pooling", "last_state"],
-        "attention is ESIM without its second BiLSTM; the last two compare no words.",
-    )
-    model.text(
-        "encoder",
-        "bilstm",
-        "bilstm; transformer; or a BERT-style encoder's keras-hub preset, hf:// name or folder. "
-        "That one reads both sentences at once, and brings its own embeddings. "
-        "With it, --learning_rate defaults to 0.00015.",
-    )
-    model.count("encoder_layers", 0, "0 for a Transformer's 2, or all that are pretrained.", 0)
-    model.count("encoder_heads", 4, "The heads of --encoder=transformer.")
-    model.text(
-        "embeddings",
-        "random",
-        "random; a GloVe or fastText text file; or a BERT-style encoder's keras-hub preset, "
-        "hf:// name or folder, for its word pieces and their table.",
-    )
-    model.count("embedding_width", 128, "The width of random embeddings.")
-    model.switch("freeze_embeddings", False, "Leave the embeddings as they start.")
-    model.count("embedding_projection", 0, "Project embeddings to this width; 0 not to.", least=0)
-    model.switch("lexical_match", True, "Feed in the cosines of the two sentences' embeddings.")
-    model.count("units", 128, "The LSTMs' width each way, and half a Transformer's.")
-    model.text("attention_scale", "1", "A number, inverse_sqrt or learned.")
-    model.count("attention_heads", 1, "Slices of the width that are aligned separately.")
-    model.texts("enhance_terms", ENHANCE_TERMS, "What is joined after the alignment.")
-    model.count("head_units", 256, "The width of the classifier's hidden layer.")
-    model.number("dropout", 0.15, "Dropout in the encoder.", most=0.99)
-    model.number("head_dropout", 0.15, "Dropout in the classifier.", most=0.99)
-
-    teaching = Section(values, "Distillation")
-    teaching.texts(
-        "teacher_data",
-        [],
-        "For each file of --train_data, a teacher's `predict` output, or nothing.",
-    )
-    teaching.number("teacher_weight", 0.8, "The teacher's share, beside a gold label.", most=1)
-
-    augment = Section(values, "augment: how many new pairs, for each row of --input")
-    augment.number("edited_pairs", 2, "The row with a word replaced.")
-    augment.number("other_pairs", 2, "Its premise with another row's hypothesis.")
-    augment.number("swapped_pairs", 0.5, "Its hypothesis as the premise.")
-    augment.number("one_word_pairs", 0.5, "Its premise, and a copy that differs in one word.")
-
-    audit = Section(values, "audit")
-    audit.count("folds", 3, "The parts of the cross-validation.", least=2)
-    audit.number("suspect_below", 0.1, "A label less likely than this is suspect.", most=1)
-    audit.text("cleaned", None, "JSON Lines without the suspects. Default: in --run_dir.")
-    return values
-
-
-def check(options: command_line.Options) -> None:
-    sources = [*options.train_data, *filter(None, [options.input])]
-    if options.command in ("audit", "augment") and len(sources) != 1:
-        raise flags.Error(f"{options.command} reads one file: give --input=FILE.")
-    if options.command == "audit" and options.teacher_data:
-        raise flags.Error("audit judges gold labels, and takes no --teacher_data.")
-    to_train_on = options.output if options.command == "augment" else options.cleaned
-    if (to_train_on or "").lower().endswith((".csv", ".tsv")):
-        raise flags.Error(f"{to_train_on} would hold JSON Lines. Name it FILE.jsonl.")
-    if options.download_url and not options.download_sha256:
-        raise flags.Error("--download_url needs --download_sha256.")
-    divisors = {"bilstm": ["attention_heads"], "transformer": ["attention_heads", "encoder_heads"]}
-    for name in divisors.get(options.encoder, []):
-        if 2 * options.units % getattr(options, name):
-            raise flags.Error(f"--{name} must divide twice --units, {2 * options.units}.")
-    if options.architecture == "last_state" and options.encoder != "bilstm":
-        raise flags.Error("--architecture=last_state needs --encoder=bilstm.")
-    if not options.enhance_terms or not set(options.enhance_terms) <= set(ENHANCE_TERMS):
-        raise flags.Error(f"--enhance_terms takes some of {','.join(ENHANCE_TERMS)}.")
-    if not re.fullmatch(r"inverse_sqrt|learned|\d*\.?\d+", options.attention_scale):
-        raise flags.Error("--attention_scale takes a number, inverse_sqrt or learned.")
-    if not all(re.fullmatch(r".+:.*\S.*", entry) for entry in options.label_map):
-        raise flags.Error("--label_map takes entries FROM:TO, as in yes:entailment,no:neutral.")
-    names = options.label_names
-    if len(names) == 1 or len({name.casefold() for name in names if name}) < len(names):
-        raise flags.Error("--label_names takes two or more different names.")
-
-
-def main() -> None:
-    command_line.run(define_flags(), __doc__, "nli_apps.snli_workflow:SnliWorkflow", check)
-
-
 if __name__ == "__main__":
-    main()
+    # Before the imports below, so that `--help` and a mistaken flag need not wait for Keras.
+    from nli_apps import cli
+
+    cli.snli()
+    raise SystemExit
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import layers
+
+from nli_apps.commands import App
+from nli_apps.flag_parsing import training_settings
+from nli_apps.messages import shown_on_stderr
+from nli_apps.settings.snli import PRETRAINED_LEARNING_RATE, Architecture, PairReading, SnliSettings
+from nli_layers import (
+    CrossEncoder,
+    ESIMEnhance,
+    LexicalMatch,
+    MaskedBiAttention,
+    MaskedPooling,
+    TransformerEncoder,
+)
+from nli_layers.data.download import fetch
+from nli_layers.data.pretrained import Pretrained
+from nli_layers.data.records import Source
+from nli_layers.data.splits import DataSettings, Splits
+from nli_layers.errors import InputError
+from nli_layers.tasks.building import build_note, stored_design
+from nli_layers.tasks.pairs.classifier import PairClassifier
+from nli_layers.tasks.pairs.inspection import pair_facts
+from nli_layers.tasks.pairs.objective import PairObjective, PairTraining
+from nli_layers.tasks.pairs.rows import csv_row, pair_reader
+from nli_layers.tasks.pairs.start import Lexicon, grown_classifier, new_classifier, relabelled
+from nli_layers.tasks.pairs.training_rows import read_pair_splits
+from nli_layers.tasks.run import Run, RunSettings
+from nli_layers.tasks.task import StrPath
+from nli_layers.text.vocabulary import VocabularyLimits
+from nli_layers.training.cluster import Cluster
+from nli_layers.training.garbage import rare_collections
+from nli_layers.training.repeatable import seeded
+from nli_layers.training.settings import TrainingSettings
+
+TRANSFORMER_LAYERS = 2
+# A Transformer's states start about as small as an LSTM's. At unit variance, Adam's first steps
+# overshoot in the wide layer that follows, and the model ends up giving every pair one label.
+TRANSFORMER_GAIN = 0.1
+
+# The premise's tensor, and the hypothesis's.
+Pair = list[Any]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Design(Architecture):
+    """The model's settings, as its folder stores them."""
+
+    # Whether a frozen word-piece table is turned into 8-bit integers, once it is built.
+    int8_embeddings: bool
+    # A pretrained encoder's Keras config.
+    backbone: dict[str, Any] | None
+
+
+Build = Callable[[Design, int, int], keras.Model]
+
+
+def build_model(design: Design, vocabulary_size: int, label_count: int) -> keras.Model:
+    """A model from `premise` and `hypothesis` ids, padded with zeros, to logits."""
+    inputs = {x: keras.Input((None,), dtype="int32", name=x) for x in ("premise", "hypothesis")}
+    if design.backbone:
+        backbone = keras.saving.deserialize_keras_object(design.backbone)
+        backbone.token_embedding.trainable = not design.freeze_embeddings
+        pair, bias = list(CrossEncoder(backbone, name="encoder")(*inputs.values())), None
+    else:
+        pair, bias = embed(design, vocabulary_size, list(inputs.values()))
+        pair = ENCODERS[design.encoder](design, pair)
+        pair = both(layers.Dropout(design.dropout), pair)
+
+    if design.architecture == "mean_pooling":
+        pair = both(MaskedPooling(["mean"], name="pooling"), pair)
+    elif design.architecture != "last_state":
+        pair = both(MaskedPooling(name="pooling"), compare(design, pair, bias))
+
+    hidden = layers.Dense(design.head_units, "relu", name="hidden")(layers.Concatenate()(pair))
+    hidden = layers.Dropout(design.head_dropout)(hidden)
+    logits = layers.Dense(label_count, dtype="float32", name="logits")(hidden)
+    return keras.Model(inputs, logits, name=design.architecture)
+
+
+def embed(design: Design, vocabulary_size: int, ids: Pair) -> tuple[Pair, Any]:
+    """Each token's vector, and any bias for the sentences' alignment."""
+    embedding = layers.Embedding(
+        vocabulary_size,
+        design.embedding_width,
+        embeddings_initializer=keras.initializers.RandomNormal(stddev=0.1),
+        mask_zero=True,
+        trainable=not design.freeze_embeddings,
+        dtype="float32",
+        name="embedding",
+    )
+    pair, bias = both(embedding, ids), None
+    if design.lexical_match:
+        *pair, bias = LexicalMatch(name="lexical_match")(*pair)
+    if design.embedding_projection:
+        pair = both(layers.Dense(design.embedding_projection, name="embedding_projection"), pair)
+        pair = both(layers.Dropout(design.dropout), pair)
+    return pair, bias
+
+
+def bilstm(design: Design, pair: Pair) -> Pair:
+    lstm = layers.LSTM(design.units, return_sequences=design.architecture != "last_state")
+    return both(layers.Bidirectional(lstm, name="encoder"), pair)
+
+
+def transformer(design: Design, pair: Pair) -> Pair:
+    pair = both(layers.Dense(2 * design.units, name="encoder_input"), pair)
+    blocks = design.encoder_layers or TRANSFORMER_LAYERS
+    encoder = TransformerEncoder(blocks, design.encoder_heads, design.dropout, name="encoder")
+    encoder.build(pair[0].shape)
+    encoder.norm.gamma.assign(encoder.norm.gamma * TRANSFORMER_GAIN)
+    return both(encoder, pair)
+
+
+# Each reads the two sentences separately. Any other name is a pretrained encoder's.
+ENCODERS = {"bilstm": bilstm, "transformer": transformer}
+
+
+def compare(design: Design, pair: Pair, bias: Any) -> Pair:
+    """Each token beside what the other sentence says about it."""
+    named_scale = design.attention_scale in ("inverse_sqrt", "learned")
+    scale = design.attention_scale if named_scale else float(design.attention_scale)
+    attention = MaskedBiAttention(scale, design.attention_heads, name="attention")
+    aligned = attention(*pair, bias=bias, return_weights=True)[:2]
+    enhance = ESIMEnhance(design.enhance_terms, name="enhance")
+    pair = [enhance(*sides) for sides in zip(pair, aligned, strict=True)]
+    if design.architecture == "esim":
+        pair = both(layers.Dense(design.units, "relu", name="projection"), pair)
+        pair = both(layers.Dropout(design.dropout), pair)
+        lstm = layers.LSTM(design.units, return_sequences=True)
+        pair = both(layers.Bidirectional(lstm, name="composer"), pair)
+    return pair
+
+
+def both(layer: layers.Layer, pair: Pair) -> Pair:
+    return [layer(side) for side in pair]
+
+
+@shown_on_stderr()
+@rare_collections()
+def train(
+    train_data: Source | list[Source] | None = None,
+    *,
+    flagfile: StrPath | None = None,
+    build: Build = build_model,
+    **keywords: Any,
+) -> PairClassifier:
+    """Trains or resumes a run, reports on its best model, exports that and returns it.
+
+    Args:
+        train_data: `(premise, hypothesis, label)` tuples, dictionaries, a DataFrame or a path;
+            or a list of several of those.
+        flagfile: Settings to start from.
+        build: Takes the place of `build_model`. Its layers must include an `embedding` and
+            the `logits`.
+        keywords: Any other setting, by its flag's name.
+    """
+    settings = training_settings(SnliSettings, flagfile, keywords | {"train_data": train_data})
+    cluster = Cluster.find()  # Before any op runs.
+    start = PairClassifier.load(settings.init_from) if settings.init_from else None
+    settings = with_default_rate(settings, start)
+    run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), cluster)
+    splits = read_splits(settings, run, start)
+    with run.claimed(settings.identity | build_note(build, build_model), settings.implied, splits):
+        objective = new_objective(settings, run, splits, start, build)
+        classifier, progress = run.fit(objective, splits)
+        metrics = run.report(classifier, splits, progress)
+        run.export(classifier, objective)
+        run.finish(metrics)
+    return classifier
+
+
+def with_default_rate(settings: SnliSettings, start: PairClassifier | None) -> SnliSettings:
+    encoder = start.settings["model"]["encoder"] if start else settings.encoder
+    if encoder in ENCODERS or "learning_rate" in settings.given:
+        return settings
+    return dataclasses.replace(settings, learning_rate=PRETRAINED_LEARNING_RATE)
+
+
+def read_splits(settings: SnliSettings, run: Run, start: PairClassifier | None) -> Splits:
+    url, sha256 = str(settings.download_url), str(settings.download_sha256)
+    return read_pair_splits(
+        APP.reader_for(settings),
+        settings.pick(DataSettings, train_data=settings.train_data or [fetch(url, sha256)]),
+        settings.teacher_data,
+        settings.label_names,
+        start.labels if start else [],
+        run.format_version,
+    )
+
+
+def new_objective(
+    settings: SnliSettings,
+    run: Run,
+    splits: Splits,
+    start: PairClassifier | None,
+    build: Build = build_model,
+) -> PairObjective:
+    """An untrained classifier, or one grown from `start`, with what the run needs to train it."""
+    limits, note = settings.pick(VocabularyLimits), build_note(build, build_model)
+    with seeded(settings.seed):
+        if start:
+            sized = functools.partial(build, stored_design(Design, start, note))
+            task = grown_classifier(start, splits, sized, limits)
+        else:
+            lexicon, design = _new_design(settings, splits, limits)
+            sized = functools.partial(build, design)
+            stored = {"model": dataclasses.asdict(design), **note}
+            task = new_classifier(lexicon, splits, sized, stored)
+        model = run.training_copy(task.model, lambda: sized(len(task.vocabulary), len(task.labels)))
+        kept = relabelled(start, splits.labels, sized) if start else None
+    return PairObjective(task, model, kept, splits, settings.pick(PairTraining))
+
+
+def _new_design(
+    settings: SnliSettings, splits: Splits, limits: VocabularyLimits
+) -> tuple[Lexicon, Design]:
+    if settings.encoder in ENCODERS:
+        lexicon = Lexicon.of_embeddings(settings.embeddings, splits.train, limits)
+        width = lexicon.width or settings.embedding_width
+        int8 = settings.freeze_embeddings and lexicon.tokenizer != "words"
+        return lexicon, settings.pick(
+            Design, embedding_width=width, int8_embeddings=int8, backbone=None
+        )
+    pretrained = Pretrained.load(settings.encoder, "encoder")
+    if (width := pretrained.backbone.hidden_dim) % settings.attention_heads:
+        raise InputError(f"`attention_heads` must divide the encoder's width, {width}.")
+    backbone = pretrained.config(settings.encoder_layers, settings.dropout)
+    # Not the encoder's name, which may be a path on this machine.
+    design = settings.pick(Design, encoder="pretrained", int8_embeddings=False, backbone=backbone)
+    return Lexicon.of_encoder(pretrained), design
+
+
+APP = App(
+    load=lambda settings: PairClassifier.load(settings.model),
+    reading=PairReading,
+    reader=pair_reader,
+    facts=lambda task, rows, own: pair_facts(task, rows, own.label_names, own.max_train_tokens),
+    csv_row=lambda task, _, result: csv_row(result, task.labels),
+)

@@ -53,20 +53,18 @@ def side(search: Search, path: Path) -> dict[str, Job]:
     import tensorflow as tf
 
     from benchmarks.flops import summary_flops
-    from nli_layers.data.chats import CHAT_COLUMNS, chat_row
-    from nli_layers.data.rows import RowReader
+    from nli_layers.data.rows import sides
     from nli_layers.tasks import Summarizer
-    from nli_layers.tasks.objective import sides
-    from nli_layers.tasks.summarizer import encode, encoder_of
-    from nli_layers.text.chats import read_chat
+    from nli_layers.tasks.summaries.chats import read_chat
+    from nli_layers.tasks.summaries.rows import chat_reader
 
     task = Summarizer.load()
     decoder, vocabulary = task.model.get_layer("decoder"), task.vocabulary
-    rows = list(RowReader(CHAT_COLUMNS, "summary", chat_row).unlabelled(path))[:ROWS]
+    rows = list(chat_reader().unlabelled(path))[:ROWS]
     question, answer = map(tf.constant, sides(rows))
     ids = task.source_ids(read_chat(question, answer, task.format))
     # One length for all rows, since `BeamSampler` needs to know the size of the logits.
-    whole = encode(encoder_of(task.model), {name: x.to_tensor() for name, x in ids.items()})
+    whole = task.parts.encode({name: x.to_tensor() for name, x in ids.items()})
     source_tokens = float(np.mean(ids["source"].row_lengths()))
 
     def job(width: int, size: int, end_id: int = vocabulary.end_id) -> Job:

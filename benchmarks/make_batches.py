@@ -1,17 +1,18 @@
-"""Tokenises real rows for `benchmarks.precision`, which then needs no TensorFlow.
+"""Prepares rows and models for `benchmarks.precision`, which then needs no TensorFlow.
 
 python -m benchmarks.make_batches SNLI_TRAIN AUTOMASTER_TRAIN batches.npz
 """
 
 import sys
+import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.recipes import reference_options
-from nli_apps.autosum_workflow import AutosumWorkflow
-from nli_apps.snli_workflow import SnliWorkflow
+from benchmarks.precision import POLICIES
+from benchmarks.recipes import reference_trainer
 
 MAX_ROWS = 51_200
 # One shape for all batches spares JAX a compilation for each.
@@ -20,20 +21,24 @@ LENGTH_PERCENTILE = 95
 
 def main(snli_path: str, autosum_path: str, output: str) -> None:
     arrays: dict[str, Any] = {}
-    for kind, path in ((SnliWorkflow, snli_path), (AutosumWorkflow, autosum_path)):
-        app = kind.task_class.name
-        workflow: Any = kind(reference_options(app))
-        rows = workflow.read_training([Path(path)])[0][:MAX_ROWS]
-        task = workflow.new_task(rows)
-        _, examples = workflow.objective(task, task.model, rows, [])
-        padded = examples.batch(np.arange(len(rows)))
+    for app, path in (("snli", snli_path), ("autosum", autosum_path)):
+        for policy in POLICIES:
+            with tempfile.TemporaryDirectory() as folder:
+                trainer = reference_trainer(
+                    app, Path(path), MAX_ROWS, precision=policy, run_dir=folder
+                )
+                trainer.objective.model.save(saved := f"{folder}/model.keras")
+                with zipfile.ZipFile(saved) as archive:
+                    # The weights are float32 under every policy, and are kept once.
+                    for key, member in ((policy, "config.json"), ("weights", "model.weights.h5")):
+                        arrays[f"{app}_{key}"] = np.frombuffer(archive.read(member), "uint8")
+        examples = trainer.examples
+        padded = examples.batch(np.arange(len(examples)))
         for name, lengths in examples.lengths.items():
-            arrays[f"{app}_{name}"] = padded[name][
-                :, : int(np.percentile(lengths, LENGTH_PERCENTILE))
-            ]
+            width = int(np.percentile(lengths, LENGTH_PERCENTILE))
+            arrays[f"{app}_{name}"] = padded[name][:, :width]
         if app == "snli":
-            arrays["snli_label"] = padded["chances"].argmax(axis=1, keepdims=True)
-        arrays[f"{app}_vocabulary_size"] = np.array(len(task.vocabulary))
+            arrays["snli_label"] = padded["targets"].argmax(axis=1, keepdims=True)
     np.savez_compressed(output, **arrays)
 
 

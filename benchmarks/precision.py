@@ -7,18 +7,28 @@ It needs Keras and any one back end. `benchmarks.make_batches` writes the file.
 
 import argparse
 import statistics
+import tempfile
 import time
+import zipfile
 from collections.abc import Mapping
 from typing import Any
 
 import keras
 import numpy as np
 
-from benchmarks.recipes import reference_model
+import nli_layers  # noqa: F401 (registers the layers)
 
 POLICIES = ("float32", "mixed_float16", "mixed_bfloat16")
 # The first round pays for compiling, and is not timed.
 ROUNDS = 5
+
+
+def reference_model(app: str, policy: str, arrays: Mapping[str, np.ndarray]) -> keras.Model:
+    with tempfile.TemporaryDirectory() as folder:
+        with zipfile.ZipFile(path := f"{folder}/model.keras", "w") as archive:
+            archive.writestr("config.json", arrays[f"{app}_{policy}"].tobytes())
+            archive.writestr("model.weights.h5", arrays[f"{app}_weights"].tobytes())
+        return keras.saving.load_model(path)
 
 
 def training_data(app: str, arrays: Mapping[str, np.ndarray], rows: int) -> tuple[Any, np.ndarray]:
@@ -39,7 +49,7 @@ def measure(
     """The median rows a second, and the last round's mean loss."""
     keras.config.set_dtype_policy(policy)
     keras.utils.set_random_seed(0)
-    model = reference_model(app, int(arrays[f"{app}_vocabulary_size"]))
+    model = reference_model(app, policy, arrays)
     padding = 0 if app == "autosum" else None
     # `compile` adds loss scaling under mixed_float16.
     model.compile(

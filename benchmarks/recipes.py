@@ -1,25 +1,34 @@
-"""The apps' reference recipes, as plain Keras models. This needs no TensorFlow."""
+"""The apps' reference recipes, ready to train."""
 
-import keras
+from pathlib import Path
+from typing import Any
 
-from nli_apps import autosum, autosum_model, command_line, snli, snli_model
-from nli_layers.training.settings import settings_from
+from nli_apps import autosum, snli
+from nli_apps.flag_parsing import training_settings
+from nli_apps.settings.autosum import AutosumSettings
+from nli_apps.settings.snli import SnliSettings
+from nli_layers.tasks.run import Run, RunSettings
+from nli_layers.training.cluster import Cluster
+from nli_layers.training.settings import TrainingSettings
+from nli_layers.training.trainer import Trainer
 
-APPS = {"snli": snli, "autosum": autosum}
+APPS: dict[str, Any] = {"snli": (snli, SnliSettings), "autosum": (autosum, AutosumSettings)}
 
 
-def reference_options(app: str, *arguments: str) -> command_line.Options:
-    flagfile = f"--flagfile=builtin:flags/{app}_reference.cfg"
-    return command_line.parse(
-        APPS[app].define_flags(), "", [flagfile, "--train_data=-", *arguments]
+def reference_trainer(
+    app: str, path: Path, max_rows: int | None = None, **keywords: Any
+) -> Trainer:
+    """The trainer that the app's `train` would run on these rows, for timing single steps."""
+    module, kind = APPS[app]
+    flagfile = f"builtin:flags/{app}_reference.cfg"
+    settings = training_settings(kind, flagfile, {"train_data": path, "dev_data": path, **keywords})
+    run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), Cluster())
+    splits = (
+        snli.read_splits(settings, run, None)
+        if app == "snli"
+        else autosum.read_splits(settings, run)
     )
-
-
-def reference_model(app: str, vocabulary_size: int) -> keras.Model:
-    options = vars(reference_options(app))
-    if app == "snli":
-        design = settings_from(options, snli_model.Architecture)
-        return snli_model.build_model(design, vocabulary_size, label_count=3)
-    return autosum_model.build_model(
-        settings_from(options, autosum_model.Architecture), vocabulary_size, None
+    objective = module.new_objective(
+        settings, run, splits._replace(train=splits.train[:max_rows]), None
     )
+    return Trainer(objective, run.training, run.folder)

@@ -66,10 +66,9 @@ def peer(pairs: Pairs) -> dict[str, Job]:
 
 
 def main(path: str) -> None:
-    from nli_layers.data.pairs import PAIR_COLUMNS, pair_row
-    from nli_layers.data.rows import RowReader
+    from nli_layers.tasks.pairs.rows import pair_reader
 
-    rows = list(RowReader(PAIR_COLUMNS, "label", pair_row).unlabelled(Path(path)))
+    rows = list(pair_reader().unlabelled(Path(path)))
     pairs = [row.texts for row in random.Random(0).sample(rows, ROWS)]
     compare(functools.partial(ours, pairs), functools.partial(peer, pairs))
 

@@ -46,7 +46,7 @@ class PairModel(nn.Module):
                 (joined * real).sum(1) / real.sum(1),
                 joined.masked_fill(~real, -1e9).max(1)[0],
             ]
-        return functional.cross_entropy(self.head(torch.cat(pooled, -1)), batch["chances"])
+        return functional.cross_entropy(self.head(torch.cat(pooled, -1)), batch["targets"])
 
 
 class SummaryModel(nn.Module):

@@ -11,13 +11,17 @@ import pickle
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import Job, compare
 
 STEPS = {"snli": 30, "autosum": 4}
-ARGUMENTS = {"snli": [], "autosum": ["--teacher_forcing=1", "--final_teacher_forcing=1"]}
+KEYWORDS: dict[str, dict[str, Any]] = {
+    "snli": {},
+    "autosum": {"teacher_forcing": 1, "final_teacher_forcing": 1},
+}
 # The backward pass costs twice the forward one.
 PASSES = 3
 
@@ -28,17 +32,11 @@ _SETTINGS = contextlib.ExitStack()
 def ours(app: str, path: Path, handover: Path) -> dict[str, Job]:
     """Leaves the batches and the vocabulary's size in `handover`, for the peer."""
     from benchmarks.flops import pair_flops, summary_flops
-    from benchmarks.recipes import reference_options
-    from nli_apps.autosum_workflow import AutosumWorkflow
-    from nli_apps.snli_workflow import SnliWorkflow
+    from benchmarks.recipes import reference_trainer
     from nli_layers.training.repeatable import repeatable_on_cpu
-    from nli_layers.training.run_folder import RunFolder
 
     _SETTINGS.enter_context(repeatable_on_cpu())
-    kind = SnliWorkflow if app == "snli" else AutosumWorkflow
-    workflow = kind(reference_options(app, *ARGUMENTS[app]))
-    [rows] = workflow.read_training([path])
-    trainer = workflow.trainer(rows, [], RunFolder(handover.parent), "float32")
+    trainer = reference_trainer(app, path, run_dir=handover.parent, **KEYWORDS[app])
     batches = [batch for _, batch in itertools.islice(trainer.batches(), STEPS[app])]
     model = trainer.objective.model
     handover.write_bytes(pickle.dumps((batches, model.get_layer("embedding").input_dim)))

@@ -72,8 +72,10 @@ def main(name: str, path: str, int8: bool) -> None:
                 {key: [column[n] for n in batch.tolist()] for key, column in columns.items()}
                 for batch in order.split(batch_size)
             ]
-            chances = torch.cat(list(pool.map(score, batches))).softmax(-1).cpu()[order.argsort()]
-            for (a, b), row in zip(pairs, chances.tolist(), strict=True):
+            probabilities = (
+                torch.cat(list(pool.map(score, batches))).softmax(-1).cpu()[order.argsort()]
+            )
+            for (a, b), row in zip(pairs, probabilities.tolist(), strict=True):
                 result = {"premise": a, "hypothesis": b, "label": labels[row.index(max(row))]}
                 for label, chance in zip(labels, row, strict=True):
                     result[f"probability_{label}"] = float(f"{chance:.4g}")

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,12 @@ import pytest
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The same kernels here and in subprocesses: other rounding could change a random sample.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# Each core has a worker of its own.
+ONE_THREAD = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
+for name in ONE_THREAD:
+    os.environ.setdefault(name, "1")
+# Tracing a graph makes many objects, and little garbage.
+gc.set_threshold(100_000)
 # JAX compiles every eager op, and these tests spend their time on that.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # A GPU's default is to round the inputs of float32 products to ten bits.
@@ -24,6 +31,13 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    """Processes that are started from here have TensorFlow's usual threads."""
+    for name in ONE_THREAD:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
-"""The examples in the docs."""
+"""The examples in the docs, and the source."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -8,3 +9,10 @@ ROOT = Path(__file__).parents[1]
 
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), flags=re.DOTALL)
+
+
+def imports_of(path):
+    """The modules that a file imports, anywhere in it."""
+    nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+    plain = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    return plain | {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

@@ -1,15 +1,11 @@
 """The presets and samples that ship with the apps."""
 
-from nli_layers.data.chats import CHAT_COLUMNS, chat_row
-from nli_layers.data.pairs import PAIR_COLUMNS, pair_row
-from nli_layers.data.rows import RowReader
+from nli_layers.tasks.pairs.rows import pair_reader
+from nli_layers.tasks.summaries.rows import chat_reader
 from tests.manual import ROOT
 
 PRESETS, SAMPLES, FLAGS = (ROOT / "apps" / name for name in ("presets", "samples", "flags"))
-READERS = {
-    "snli": RowReader(PAIR_COLUMNS, "label", pair_row),
-    "autosum": RowReader(CHAT_COLUMNS, "summary", chat_row),
-}
+READERS = {"snli": pair_reader(), "autosum": chat_reader()}
 
 
 def sample(app, split):

@@ -6,12 +6,13 @@ import shlex
 
 import pytest
 
-from nli_apps import autosum, command_line, snli
+from nli_apps import cli
+from nli_apps.settings.schema import settings_in
 from nli_layers.tasks import PairClassifier, Summarizer
+from tests.apps.running import SETTINGS
 from tests.manual import ROOT, python_blocks
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("apps/presets/*/README.md")]
-APPS = {"snli": snli, "autosum": autosum}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -19,7 +20,10 @@ def test_the_python_example_runs():
     scope = {}
     exec(python_blocks("docs/training.md")[0], scope)
     assert scope["labels"][0]["label"] == "entailment"
-    assert "更换刹车片" in scope["summaries"][0]["summary"]
+    assert scope["labels"][0]["probabilities"][0] > 0.8
+    [result] = scope["summaries"]
+    # Any weights quote the one sentence; random ones score it 0.22.
+    assert "更换刹车片" in result["summary"] and result["score"] > 0.25
 
 
 def test_every_command_is_accepted(monkeypatch):
@@ -29,7 +33,7 @@ def test_every_command_is_accepted(monkeypatch):
     assert len(commands) > 10
     for name, line in commands:
         arguments = shlex.split(line, comments=True)
-        APPS[name].check(command_line.parse(APPS[name].define_flags(), "", arguments))
+        cli.read_command(SETTINGS[name], arguments)
 
 
 def test_the_curl_examples_name_the_serving_inputs():
@@ -42,9 +46,8 @@ def test_the_curl_examples_name_the_serving_inputs():
 @each_page
 def test_flags_and_links_exist(page):
     text = page.read_text("utf-8")
-    flags = {
-        prefix + f for app in APPS.values() for f in app.define_flags() for prefix in ("", "no")
-    }
+    names = {name for kind in SETTINGS.values() for name, _, _ in settings_in(kind)}
+    flags = {"help", *names, *(f"no{name}" for name in names)}
     flags |= set(re.findall(r'"--(\w+)"', (ROOT / "docs/teacher.py").read_text("utf-8")))
     flags |= {"rest_api_timeout_in_ms", "enable_batching", "batching_parameters_file"}
     assert set(re.findall(r"(?<![\w-])--([a-z]\w*)", text)) <= flags | {"flagfile", "logdir"}

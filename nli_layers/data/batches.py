@@ -11,6 +11,7 @@ import tensorflow as tf
 from nli_layers.data.rows import Row
 
 Batch = dict[str, np.ndarray]
+Tensors = dict[str, tf.Tensor]
 
 CHUNK_ROWS = 4096
 

@@ -25,6 +25,7 @@ class Columns:
     Attributes:
         names: Each field's usual column names, the preferred one first.
         texts: The fields without which a row cannot be read.
+        order: The fields of a row that is a tuple: two texts, and the target.
         lists: For each field that may hold a list, how the list becomes text.
         prefixes: A column that starts with one of these is a field, under its `canonical` name.
         chosen: The user's own names for some fields, which must then exist.
@@ -34,6 +35,7 @@ class Columns:
 
     names: Mapping[str, Sequence[str]]
     texts: tuple[str, ...]
+    order: tuple[str, ...] = ()
     lists: Mapping[str, Callable[[Sequence[Any]], str]] = dataclasses.field(default_factory=dict)
     prefixes: tuple[str, ...] = ()
     chosen: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -48,6 +50,10 @@ class Columns:
 
     def without(self, field: str) -> Self:
         return dataclasses.replace(self, ignored=(*self.ignored, field))
+
+    @property
+    def target(self) -> str:
+        return self.order[-1]
 
     @property
     def needed(self) -> list[str]:
@@ -85,7 +91,7 @@ class Columns:
                 shown = ", ".join(name[:40] for name in header[:20])
                 return (
                     f"no {field} column ({' or '.join(self._wanted[field])}) among: {shown}. "
-                    f"Give its name or its position with --{field}_column"
+                    f"Give its name or its position with `{field}_column`"
                 )
         for position in found.values():
             if present.count(present[position]) > 1:

@@ -70,6 +70,8 @@ class _Table:
 
         number, reader = self.header.line + 1, new_reader()
         while True:
+            # The limit is the whole process's, so it is raised for one row at a time.
+            limit = csv.field_size_limit(MAX_FIELD_CHARACTERS)
             try:
                 cells = next(reader)
                 quoting = self._judge(cells, lines, trusted)
@@ -77,6 +79,8 @@ class _Table:
                 return
             except csv.Error:
                 cells, quoting = [], _Quoting.BROKEN
+            finally:
+                csv.field_size_limit(limit)
             if quoting in (_Quoting.BROKEN, _Quoting.STRAY):
                 put_back.extendleft(reversed(lines[1:]))
                 del lines[1:]
@@ -98,15 +102,14 @@ class _Table:
 
 
 def delimited_records(text: files.Text, columns: Columns) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
     table = _find_table(text, columns)
     kinds = collections.Counter(quoting for *_, quoting in table.rows())
     bad = kinds[_Quoting.BROKEN] + kinds[_Quoting.STRAY]
     # Only a program that quotes with care writes cells of several lines.
     trusted = kinds[_Quoting.OVER_LINES] > bad
-    # Spreadsheets quote their tab-separated files; SNLI and most scripts do not.
-    is_snli = "sentence1binaryparse" in map(canonical, table.header.cells)
-    quoted = table.delimiter != "\t" or (not is_snli and (trusted or not bad))
+    # Spreadsheets quote their tab-separated files; most scripts do not.
+    has_parse_trees = "sentence1binaryparse" in map(canonical, table.header.cells)
+    quoted = table.delimiter != "\t" or (not has_parse_trees and (trusted or not bad))
 
     def located() -> Iterator[tuple[str, list[str]] | Record]:
         for number, cells, quoting in table.rows(quoted=quoted, trusted=trusted):

@@ -15,8 +15,7 @@ def fetch(url: str, sha256: str) -> Path:
     cache = Path(pooch.os_cache("nli_layers"))
     name = url.rsplit("/", 1)[-1]
     log.info("Taking %s from %s, or downloading it there.", name, cache)
-    pooch.get_logger().setLevel(logging.WARNING)
-    advice = f"Fetch {url} by hand and pass it with --train_data=PATH."
+    advice = f"Fetch {url} by hand and pass it with `train_data=PATH`."
     try:
         return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=name, path=cache))
     except OSError as error:

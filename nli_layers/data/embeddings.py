@@ -11,8 +11,8 @@ import numpy as np
 from nli_layers.errors import InputError
 
 
-def read_word_vectors(path: Path, words: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
-    """The vectors of lower-case `words` in a GloVe or fastText text file, and their width.
+def read_word_vectors(path: Path, words: Collection[str]) -> dict[str, np.ndarray]:
+    """The vectors of lower-case `words` in a GloVe or fastText text file.
 
     A word that the file has only with capitals takes the first such vector.
     """
@@ -40,4 +40,4 @@ def read_word_vectors(path: Path, words: Collection[str]) -> tuple[dict[str, np.
                 ) from error
     if not vectors:
         raise InputError(f"{path}: none of the training data's words is in it.")
-    return vectors, width
+    return vectors

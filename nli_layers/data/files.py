@@ -89,7 +89,7 @@ def is_named_for(split: str, name: str) -> bool:
 
 
 def has_split(path: Path, split: str) -> bool:
-    """Whether `path` is a zip that, like SNLI's, holds a file for `split` beside others."""
+    """Whether `path` is a zip that holds a file for `split` beside others."""
     if not path.is_file() or not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:
@@ -118,7 +118,7 @@ class Text:
         except UnicodeError as error:
             raise InputError(
                 f"{self.name}: cannot read it as {self._stream.encoding}: {error}. "
-                "If it has another encoding, name that with --encoding."
+                "If it has another encoding, name that with `encoding`."
             ) from error
 
 
@@ -129,7 +129,7 @@ def _encoding_of(name: str, content: IO[bytes]) -> str:
     sample = b"".join(itertools.islice(telling, SAMPLE_LINES))
     encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
     if not encoding.lower().startswith("utf-8"):
-        log.info("%s is not UTF-8, and is read as %s. --encoding names another.", name, encoding)
+        log.info("%s is not UTF-8, and is read as %s. `encoding` names another.", name, encoding)
     return encoding
 
 

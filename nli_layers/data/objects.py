@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nli_layers.data import files
@@ -74,7 +74,7 @@ def _rows_in(document: Any, name: str, columns: Columns, split: str) -> list[Any
     if isinstance(document, list):
         return document
     if not columns.complaint(list(document)):
-        return _from_columns(document) or [document]
+        return rows_of_columns(document) or [document]
     lists = [key for key, x in document.items() if isinstance(x, list) and dict in map(type, x[:1])]
     fitting = [key for key in lists if not columns.complaint(list(document[key][0]))] or lists
     chosen = [key for key in fitting if files.is_named_for(split, key)] or fitting
@@ -83,7 +83,7 @@ def _rows_in(document: Any, name: str, columns: Columns, split: str) -> list[Any
     return document[chosen[0]] if chosen else [document]
 
 
-def _from_columns(document: dict[str, Any]) -> list[dict[str, Any]]:
+def rows_of_columns(document: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The rows of several equally long lists, or of pandas's objects from index to cell."""
     cells = [list(x.values()) if isinstance(x, dict) else x for x in document.values()]
     if len(cells) < 2 or not all(isinstance(x, list) and len(x) == len(cells[0]) for x in cells):

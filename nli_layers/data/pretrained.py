@@ -23,13 +23,14 @@ class Pretrained:
     backbone: Any
 
     @classmethod
-    def load(cls, preset: str, alternatives: str) -> Self:
-        """`preset` is a keras-hub preset, an `hf://` name or a folder."""
+    def load(cls, preset: str, setting: str) -> Self:
+        """`preset` is a keras-hub preset, an `hf://` name or a folder, as `setting` gave it."""
         # Slow to import, and only this needs them.
         import huggingface_hub
         import keras_hub
         import requests
 
+        advice = f"`{setting}` also takes a folder with a copy of it."
         try:
             if preset.startswith("hf://"):
                 # keras-hub would report a hub that it cannot reach as a missing file.
@@ -39,13 +40,11 @@ class Pretrained:
         except (huggingface_hub.errors.LocalEntryNotFoundError, requests.ConnectionError) as error:
             raise InputError(
                 f"Cannot download the encoder {preset}: its hub cannot be reached over the "
-                f"network, and the cache has no copy.\n{alternatives}"
+                f"network, and the cache has no copy.\n{advice}"
             ) from error
         except Exception as error:  # The hubs' clients share no narrower class.
             cause = " ".join(str(error).split())[:200]
-            raise InputError(
-                f"Cannot load the encoder {preset}: {cause}\n{alternatives}"
-            ) from error
+            raise InputError(f"Cannot load the encoder {preset}: {cause}\n{advice}") from error
         if not isinstance(tokenizer, keras_hub.tokenizers.WordPieceTokenizer):
             raise InputError(f"{preset} has no word-piece tokeniser. Choose a BERT-style encoder.")
         name = "uncased_word_pieces" if tokenizer.lowercase else "cased_word_pieces"
@@ -72,7 +71,7 @@ class Pretrained:
     def config(self, layers: int, dropout: float) -> dict[str, Any]:
         """For the first `layers` layers, or for 0 all, under whatever precision builds it."""
         if layers > self.backbone.num_layers:
-            raise InputError(f"--encoder_layers: the encoder has only {self.backbone.num_layers}.")
+            raise InputError(f"`encoder_layers`: the encoder has only {self.backbone.num_layers}.")
         stored = keras.saving.serialize_keras_object(self.backbone)
         stored["config"].pop("dtype", None)
         stored["config"] |= {"num_layers": layers or self.backbone.num_layers, "dropout": dropout}

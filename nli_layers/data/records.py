@@ -1,24 +1,45 @@
-"""The one reader of users' files. It tells the formats apart by their content."""
+"""The one reader of users' rows. It tells the formats of files apart by their content."""
 
 import itertools
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from nli_layers.data import files
 from nli_layers.data.cells import Record, to_record
 from nli_layers.data.columns import Columns
 from nli_layers.data.delimited import delimited_records
+from nli_layers.data.memory import memory_records
 from nli_layers.data.objects import is_json, json_records
 from nli_layers.data.workbooks import workbook_records
 from nli_layers.errors import InputError
 
+# A file's path, or rows in memory.
+Source = str | os.PathLike[str] | Iterable[Any]
+
+
+def path_of(source: Source) -> Path | None:
+    return Path(source) if isinstance(source, (str, os.PathLike)) else None
+
+
+def name_of(source: Source, split: str) -> str:
+    return str(path_of(source) or f"the {split} data")
+
 
 def read_records(
-    path: Path, columns: Columns, split: str = "test", encoding: str | None = None
+    source: Source, columns: Columns, split: str = "test", encoding: str | None = None
 ) -> Iterator[Record]:
     """Every row that is not blank, in order. `split` chooses among files, sheets or lists."""
+    if isinstance(source, (str, os.PathLike)):
+        return _file_records(Path(source), columns, split, encoding)
+    return memory_records(name_of(source, split), source, columns)
+
+
+def _file_records(
+    path: Path, columns: Columns, split: str, encoding: str | None
+) -> Iterator[Record]:
     with files.opened(path, split) as (name, content):
         if files.starts_with(content, b"PAR1"):
             yield from _parquet_records(name, content, columns)

@@ -1,14 +1,14 @@
 """Rows as both tasks see them: two texts and, for training, a target."""
 
 import dataclasses
+import itertools
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
 
 from nli_layers.data.cells import Record
 from nli_layers.data.columns import Columns
-from nli_layers.data.records import read_records
+from nli_layers.data.records import Source, name_of, read_records
 from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -22,59 +22,80 @@ class Row(NamedTuple):
     fault: str | None = None
     # Not a fault: the file itself says that this row has no target.
     unlabelled: bool = False
-    # Whether its file tells only entailment from the rest, where the model has three labels.
-    two_way: bool = False
     # A teacher's probability for each label.
     teacher: tuple[float, ...] = ()
     # How often an epoch shows this row, on average.
     weight: float = 1.0
 
 
+def sides(rows: Sequence[Row]) -> tuple[list[str], list[str]]:
+    return [row.texts[0] for row in rows], [row.texts[1] for row in rows]
+
+
 @dataclasses.dataclass(frozen=True)
 class RowReader:
-    """Reads one task's rows from any supported file.
+    """Reads one task's rows from any supported file, or from memory.
 
     Attributes:
-        columns: The task's columns; `target` names the one that training needs too.
         to_row: Makes a row of a well-formed record, and says in `Row.fault` what is wrong with it.
     """
 
     columns: Columns
-    target: str
     to_row: Callable[[Record], Row]
-    encoding: str | None = None
-    skip_bad_rows: bool = False
+    encoding: str | None
+    skip_bad_rows: bool
 
-    def everything(self, path: Path, split: str, *, needs_target: bool = False) -> Iterator[Row]:
+    @classmethod
+    def of(
+        cls,
+        columns: Columns,
+        to_row: Callable[[Record], Row],
+        *,
+        encoding: str | None = None,
+        skip_bad_rows: bool = False,
+        **chosen: str | int | None,
+    ) -> Self:
+        """`chosen` has the user's names or positions for some columns, as `FIELD_column`."""
+        fields = {f"{field}_column": field for field in columns.names}
+        if unknown := chosen.keys() - fields.keys():
+            raise TypeError(f"Not settings for reading rows: {', '.join(sorted(unknown))}")
+        names = {fields[key]: str(name) for key, name in chosen.items() if name is not None}
+        return cls(columns.renamed(names), to_row, encoding, skip_bad_rows)
+
+    def everything(
+        self, source: Source, split: str, *, needs_target: bool = False
+    ) -> Iterator[Row]:
         """Every row, good or bad, with its target if it has one."""
-        columns = self.columns.requiring(self.target) if needs_target else self.columns
-        return map(self._row, read_records(path, columns, split, self.encoding))
+        columns = self.columns.requiring(self.columns.target) if needs_target else self.columns
+        return map(self._row, read_records(source, columns, split, self.encoding))
 
-    def labelled(self, path: Path, split: str) -> Iterator[Row]:
-        """The rows to train or evaluate on. What is wrong with the file is raised at its end."""
-        return self.accepted(self.everything(path, split, needs_target=True), path, split)
+    def labelled(self, source: Source, split: str) -> Iterator[Row]:
+        """The rows to train or evaluate on. What is wrong with them is raised at the end."""
+        return self.accepted(self.everything(source, split, needs_target=True), source, split)
 
-    def accepted(self, rows: Iterable[Row], path: Path, split: str) -> Iterator[Row]:
+    def accepted(self, rows: Iterable[Row], source: Source, split: str) -> Iterator[Row]:
         """The valid `rows` that have a target. A bad row is an error, or skipped and counted."""
         bad, dropped, kept = _BadRows(), 0, 0
         for row in rows:
             if row.unlabelled and not row.teacher:
                 dropped += 1
             elif row.fault or not row.target:
-                bad.note(row.location, row.fault or f"the {self.target} is empty")
+                bad.note(row.location, row.fault or f"the {self.columns.target} is empty")
             else:
                 kept += 1
                 yield row
         self._refuse(bad)
         told = f"; {dropped:,} without a gold label dropped" if dropped else ""
         if not kept:
-            raise InputError(f"{path}: no usable rows{told}.")
-        log.info("%s: %s %s rows%s.", path, f"{kept:,}", split, told)
+            raise InputError(f"{name_of(source, split)}: no usable rows{told}.")
+        log.info("%s: %s %s rows%s.", name_of(source, split), f"{kept:,}", split, told)
 
-    def unlabelled(self, path: Path, split: str = "test") -> Iterator[Row]:
-        """Every row, to predict. One that is skipped as bad keeps its place, with no text."""
-        bad = _BadRows()
-        for record in read_records(path, self.columns.without(self.target), split, self.encoding):
+    def unlabelled(
+        self, source: Source, split: str = "test", limit: int | None = None
+    ) -> Iterator[Row]:
+        """Every row, to predict. One that is skipped as bad stays, with no text."""
+        bad, columns = _BadRows(), self.columns.without(self.columns.target)
+        for record in itertools.islice(read_records(source, columns, split, self.encoding), limit):
             if record.fault:
                 bad.note(record.location, record.fault)
             yield self._row(record)
@@ -89,7 +110,7 @@ class RowReader:
         if not bad.count:
             return
         if not self.skip_bad_rows:
-            raise InputError(f"{bad.first}. --skip_bad_rows skips bad rows ({bad.count:,} here).")
+            raise InputError(f"{bad.first}. `skip_bad_rows` skips bad rows ({bad.count:,} here).")
         log.info("Bad rows skipped: %s. The first: %s.", f"{bad.count:,}", bad.first)
 
 

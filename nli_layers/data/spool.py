@@ -22,15 +22,17 @@ class Spool(Generic[ItemT]):
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the spool)
         weakref.finalize(self, self._file.close)
         self._starts = []
-        unread = iter(items)
-        while chunk := list(itertools.islice(unread, CHUNK_ITEMS)):
+        for chunk in in_chunks(items):
             self._starts.append(self._file.tell())
             pickle.dump(chunk, self._file)
 
     def __iter__(self) -> Iterator[ItemT]:
-        return itertools.chain.from_iterable(self.chunks())
-
-    def chunks(self) -> Iterator[list[ItemT]]:
         for start in self._starts:
             self._file.seek(start)
-            yield pickle.load(self._file)
+            yield from pickle.load(self._file)
+
+
+def in_chunks(items: Iterable[ItemT]) -> Iterator[list[ItemT]]:
+    unread = iter(items)
+    while chunk := list(itertools.islice(unread, CHUNK_ITEMS)):
+        yield chunk

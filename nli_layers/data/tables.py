@@ -59,11 +59,11 @@ def header_complaint(top: Top, columns: Columns, width: int) -> tuple[int, str]:
     are_names = all(re.fullmatch(_NAME, cell.strip()) for cell in cells)
     if are_names or any(map(columns.knows, cells)) or width < len(columns.needed):
         return line, columns.complaint(cells) or "this is not a header"
-    flags = " ".join(f"--{field}_column={n}" for field, n in _guess(top, columns, width).items())
+    example = " ".join(f"`{field}_column={n}`" for field, n in _guess(top, columns, width).items())
     return line, (
         f"there seems to be no header, since no column has a usual name among: "
         f"{', '.join(cell[:40] for cell in cells[:20])}. Give the columns by position, as in "
-        f"{flags}, or by name"
+        f"{example}, or by name"
     )
 
 

@@ -1,1 +1,1 @@
-"""Metrics and baselines."""
+"""Tables, heat maps and the report."""

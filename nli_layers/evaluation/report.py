@@ -41,7 +41,7 @@ def write_report(
 
 
 def _curves(history: History) -> str:
-    """An SVG with a panel for each figure, and in it a line for training and one for dev."""
+    """An SVG with a panel for each metric, and in it a line for training and one for dev."""
     import matplotlib.figure  # Slow to import, and only a run has curves.
 
     keys = [key for epoch in history for key in epoch if key != "epoch"]

@@ -1,8 +1,7 @@
 """A table of text, for the terminal and for the report."""
 
-import collections
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import rich.box
 import rich.console
@@ -11,16 +10,13 @@ from rich.text import Text
 
 from nli_layers.terminal import printable
 
-# Sums over rows, from which figures are made. Those of two sets of rows add up.
-Tally = collections.Counter[Any]
-
 
 class Table(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
-    # Whether the columns after the first are figures, to be set flush right.
+    # Whether the columns after the first are numbers, to be set flush right.
     numeric: bool = True
 
 

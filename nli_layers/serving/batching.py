@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from nli_layers.data.batches import Tensors
 from nli_layers.data.results import Result
-
-Tensors = dict[str, tf.Tensor]
 
 
 def run_in_batches(

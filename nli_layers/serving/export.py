@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from nli_layers.atomic import staged
-from nli_layers.serving.batching import Tensors
+from nli_layers.data.batches import Tensors
 from nli_layers.serving.warmup import write_warmup_requests
 
 

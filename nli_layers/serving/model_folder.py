@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,20 +16,9 @@ from nli_layers.text.vocabulary import Vocabulary
 FORMAT_VERSION = 2
 # Settings that come from training, and may change within a run.
 FITTED = ("temperature", "scripts")
-# For each task and group of settings, what one that is left out means. Format 1 has none of them.
-IMPLIED: dict[str, dict[str, dict[str, Any]]] = {
-    "snli": {
-        "model": {"encoder": "bilstm", "encoder_layers": 0, "encoder_heads": 4, "backbone": None}
-    },
-    "autosum": {
-        "reranking": {
-            "decoding": "beam",
-            "samples": 32,
-            "candidates": ["extracts"],
-            "sample_padding": 30,
-        }
-    },
-}
+
+# For some groups of settings, the value of each that an earlier format leaves out.
+Implied = Mapping[str, Mapping[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +30,7 @@ class ModelFolder:
     vocabularies: dict[str, Vocabulary]
     model: keras.Model
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, implied: Implied) -> None:
         """Creates `folder` whole or, where it holds this very model, renews the weights."""
         files = {f"{name}.txt": _as_text(each) for name, each in self.vocabularies.items()}
         config = {
@@ -57,7 +47,7 @@ class ModelFolder:
                 write_json(draft / "config.json", config)
                 self.model.save(draft / "model.keras")
         elif all(_holds(folder / name, content) for name, content in files.items()) and _is_same(
-            folder / "config.json", config
+            folder / "config.json", config, implied
         ):
             with staged(folder / "model.keras") as draft:
                 self.model.save(draft)
@@ -66,7 +56,7 @@ class ModelFolder:
             raise InputError(f"{folder} holds something other than this model. Choose another.")
 
     @classmethod
-    def read(cls, folder: Path, task: str) -> Self:
+    def read(cls, folder: Path, task: str, implied: Implied) -> Self:
         """Runs no code from the folder: Keras loads it in safe mode."""
         if not (folder / "config.json").is_file():
             hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
@@ -80,7 +70,7 @@ class ModelFolder:
                 )
             if config["task"] != task:
                 raise InputError(f"{folder} holds a model for {config['task']}, not for {task}.")
-            settings, names = config["settings"], list(config["vocabularies"])
+            settings, names = _completed(config["settings"], implied), list(config["vocabularies"])
         vocabularies = {}
         for name in names:
             with reading_stored(path := folder / f"{name}.txt"):
@@ -97,14 +87,16 @@ def _as_text(vocabulary: Vocabulary) -> bytes:
     return "".join(token + "\n" for token in vocabulary.tokens).encode()
 
 
-def _is_same(path: Path, config: dict[str, Any]) -> bool:
+def _completed(settings: dict[str, Any], implied: Implied) -> dict[str, Any]:
+    return settings | {group: {**old, **settings.get(group, {})} for group, old in implied.items()}
+
+
+def _is_same(path: Path, config: dict[str, Any], implied: Implied) -> bool:
     """Whether the config in `path` describes the same model, in whatever format."""
 
     def identity(each: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         settings = {key: x for key, x in each["settings"].items() if key not in FITTED}
-        for group, implied in IMPLIED.get(each["task"], {}).items():
-            settings[group] = implied | settings.get(group, {})
-        return each["task"], json.loads(json.dumps(settings))
+        return each["task"], json.loads(json.dumps(_completed(settings, implied)))
 
     with reading_stored(path):
         return path.is_file() and identity(json.loads(path.read_bytes())) == identity(config)

@@ -1,6 +1,6 @@
 """Text, model and decoding together: raw strings in, results out."""
 
-from nli_layers.tasks.pair_classifier import PairClassifier
-from nli_layers.tasks.summarizer import Summarizer
+from nli_layers.tasks.pairs.classifier import PairClassifier
+from nli_layers.tasks.summaries.summarizer import Summarizer
 
 __all__ = ["PairClassifier", "Summarizer"]

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from nli_layers.data.batches import Tensors
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
-from nli_layers.serving.batching import Tensors, run_in_batches
+from nli_layers.serving.batching import run_in_batches
 from nli_layers.tasks.task import Task
 
 # A model is clearly worse if it trails by this many standard errors (95%, one-sided).

@@ -1,25 +1,44 @@
-"""What the tasks share: batching, the model folder and the export."""
+"""What the tasks share: prediction, the model folder and the export."""
 
 import abc
 import functools
 import importlib.resources
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import keras
 import tensorflow as tf
 
+from nli_layers.data.batches import Tensors
 from nli_layers.data.cells import cell_text
 from nli_layers.data.columns import Columns
+from nli_layers.data.records import Source
 from nli_layers.data.results import Result
+from nli_layers.data.rows import Row
 from nli_layers.errors import InputError, reading_stored
-from nli_layers.serving.batching import Tensors, run_in_batches
+from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.evaluation.table import Table
+from nli_layers.serving.batching import run_in_batches
 from nli_layers.serving.export import export_version
-from nli_layers.serving.model_folder import ModelFolder
+from nli_layers.serving.model_folder import Implied, ModelFolder
 from nli_layers.text.vocabulary import Vocabulary
 from nli_layers.training.precision import without_tf32
+
+StrPath = str | PathLike[str]
+Metrics = dict[str, Any]
+
+
+class Scorer(Protocol):
+    """Sums a task's metrics up, some rows at a time."""
+
+    def add(self, rows: Sequence[Row], results: Sequence[Result]) -> list[float]:
+        """Gives each row's error too: zero for a right answer, and the larger, the worse."""
+
+    def metrics(self) -> Metrics: ...
+
+    def table(self, metrics: Metrics) -> Table: ...
 
 
 class Task(abc.ABC):
@@ -31,34 +50,41 @@ class Task(abc.ABC):
         model: A float32 model from ids to logits or log-probabilities.
         vocabularies: By the names of their files.
         settings: What else `config.json` stores.
+        folder: Where it was loaded from.
     """
 
     name: ClassVar[str]
+    columns: ClassVar[Columns]
     # The serving inputs, in order, with rows to warm a server up on.
     example: ClassVar[dict[str, list[str]]]
     batch_size: ClassVar[int]
-    columns: ClassVar[Columns]
+    implied: ClassVar[Implied]
     # What a classifier chooses among.
     labels: Sequence[str] = ()
 
     def __init__(
-        self, model: keras.Model, vocabularies: Mapping[str, Vocabulary], settings: dict[str, Any]
+        self,
+        model: keras.Model,
+        vocabularies: Mapping[str, Vocabulary],
+        settings: dict[str, Any],
+        folder: Path | None = None,
     ) -> None:
         self.model = model
         self.vocabularies = dict(vocabularies)
         self.settings = settings
+        self.folder = folder
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.vocabularies, self.settings)
 
     @classmethod
-    def load(cls, folder: str | PathLike[str] | None = None) -> Self:
+    def load(cls, folder: StrPath | None = None) -> Self:
         """The model in `folder` or, by default, the preset that ships with the apps."""
         preset = Path(str(importlib.resources.files("nli_apps")), "presets", cls.name)
         folder = preset if folder is None else Path(folder)
-        stored = ModelFolder.read(folder, cls.name)
+        stored = ModelFolder.read(folder, cls.name, cls.implied)
         with reading_stored(folder / "config.json"):
-            task = cls(stored.model, stored.vocabularies, stored.settings)
+            task = cls(stored.model, stored.vocabularies, stored.settings, folder)
             sizes = task.vocabulary_sizes()
             found = {name: len(task.vocabularies[name]) for name in sizes}
         for name, allowed in sizes.items():
@@ -69,26 +95,15 @@ class Task(abc.ABC):
                 )
         return task
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        ModelFolder(self.name, self.settings, self.vocabularies, self.model).write(Path(folder))
+    def save(self, folder: StrPath) -> None:
+        stored = ModelFolder(self.name, self.settings, self.vocabularies, self.model)
+        stored.write(Path(folder), self.implied)
 
-    def export(self, export_dir: str | PathLike[str]) -> Path:
+    def export(self, export_dir: StrPath) -> Path:
         """Writes the next numbered SavedModel under `export_dir`, and returns its folder."""
         tables = [vocabulary.table for vocabulary in self.vocabularies.values()]
         signatures = {"serve": _without_error(self.serve), "explain": _without_error(self.explain)}
         return export_version(Path(export_dir), self.model, tables, signatures, self.example)
-
-    @abc.abstractmethod
-    def vocabulary_sizes(self) -> dict[str, range]:
-        """For each vocabulary, the sizes that fit the model."""
-
-    @abc.abstractmethod
-    def serve(self, first: tf.Tensor, second: tf.Tensor) -> Tensors:
-        """The outputs of `serving_default`, for two string vectors; and each row's `error`."""
-
-    @abc.abstractmethod
-    def explain(self, first: tf.Tensor, second: tf.Tensor) -> Tensors:
-        """The outputs of `serve`, with the tokens and the attention."""
 
     def predict(self, first: Collection[Any], second: Collection[Any]) -> list[Result]:
         """One result for each pair of texts, in order, with the keys of the serving outputs.
@@ -101,15 +116,45 @@ class Task(abc.ABC):
         """As `predict`, with the keys of the `explain` signature. Tokens are padded with `""`."""
         return self._run(_traced(self.explain), first, second)
 
+    @abc.abstractmethod
+    def serve(self, first: tf.Tensor, second: tf.Tensor) -> Tensors:
+        """The outputs of `serving_default`, for two string vectors; and each row's `error`."""
+
+    @abc.abstractmethod
+    def explain(self, first: tf.Tensor, second: tf.Tensor) -> Tensors:
+        """The outputs of `serve`, with the tokens and the attention."""
+
+    @abc.abstractmethod
+    def evaluate(
+        self, data: Source, *, report: StrPath | None = None, verbose: bool = False, **reading: Any
+    ) -> Metrics:
+        """The metrics on a file's rows, or on rows in memory.
+
+        Args:
+            report: Where to write an HTML report.
+            verbose: Whether to print the metrics as a table.
+            reading: The settings that say how rows are read, such as `skip_bad_rows`.
+        """
+
+    @abc.abstractmethod
+    def scorer(self, rows: Iterable[Row]) -> Scorer:
+        """A new one, that suits these rows."""
+
+    @abc.abstractmethod
+    def heat_maps(self, rows: Sequence[Row]) -> list[HeatMap]:
+        """One for each row; none for a model without attention."""
+
+    @abc.abstractmethod
+    def vocabulary_sizes(self) -> dict[str, range]:
+        """For each vocabulary, the sizes that fit the model."""
+
     def _run(
         self, function: Callable[..., Tensors], first: Collection[Any], second: Collection[Any]
     ) -> list[Result]:
         if isinstance(first, str) or isinstance(second, str) or len(first) != len(second):
+            received = (f"a {type(texts).__name__} of {len(texts)}" for texts in (first, second))
             raise ValueError(
-                "Expected two lists of strings of the same length. Received: "
-                + ", ".join(
-                    f"a {type(texts).__name__} of {len(texts)}" for texts in (first, second)
-                )
+                f"Expected two lists of strings of the same length. Received: {', '.join(received)}"
             )
         texts = (
             [cell_text(field, value, self.columns) for value in values]
@@ -122,6 +167,17 @@ class Task(abc.ABC):
     @functools.cached_property
     def _traced_serve(self) -> Callable[..., Tensors]:
         return _traced(self.serve)
+
+
+def named_layer(model: keras.Model, name: str) -> Any:
+    if not has_layer(model, name):
+        names = ", ".join(layer.name for layer in model.layers)
+        raise InputError(f'The model needs a layer named "{name}". Its layers: {names}.')
+    return model.get_layer(name)
+
+
+def has_layer(model: keras.Model, name: str) -> bool:
+    return any(layer.name == name for layer in model.layers)
 
 
 def _traced(function: Callable[..., Tensors]) -> Callable[..., Tensors]:

@@ -1,4 +1,4 @@
-"""The tokenisers for sentence pairs."""
+"""Tokens that are only read: lower-case words, or BERT's word pieces."""
 
 from collections.abc import Callable
 

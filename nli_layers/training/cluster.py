@@ -21,7 +21,7 @@ class Share(NamedTuple):
     """One replica's rows of a batch.
 
     Attributes:
-        rows: Their places in the batch.
+        rows: Their positions in the batch.
         counts: One for each; but zero for the stand-in of a replica that has no row.
         batch_size: Of the whole batch.
     """
@@ -79,6 +79,10 @@ class Cluster:
             return values
         each = self.strategy.run(lambda: tf.identity(values))
         return self.strategy.reduce("SUM", each, axis=None).numpy() * self.workers / self.replicas
+
+    def barrier(self) -> None:
+        """Waits until every worker has called it."""
+        self.total(0)
 
     def from_chief(self, values: Any) -> np.ndarray:
         return self.total(np.asarray(values, "float64") * self.is_chief)

@@ -55,9 +55,9 @@ class Monitor:
         self._bar.stop()
         self._writer.close()
 
-    def step(self, step: int, total: int, epoch: int, figures: Mapping[str, float]) -> None:
-        """Records the figures of the step that brought the count to `step`."""
-        for name, value in figures.items():
+    def step(self, step: int, total: int, epoch: int, metrics: Mapping[str, float]) -> None:
+        """Records the metrics of the step that brought the count to `step`."""
+        for name, value in metrics.items():
             # Under loss scaling, a step that overflowed and was skipped has no finite norm.
             if math.isfinite(value):
                 self._epoch[name].append(value)
@@ -76,18 +76,18 @@ class Monitor:
             log.info(status)
 
     def end_epoch(self, step: int, epoch: int, dev: Mapping[str, float]) -> dict[str, float]:
-        """Logs the epoch, and returns its figures for the run's history."""
+        """Logs the epoch, and returns its metrics for the run's history."""
         self._write("train", self._means(STEPS_PER_POINT), step)
         self._write("dev", dev, step)
-        figures = self._means(0) | dev_metrics(dev)
+        metrics = self._means(0) | dev_metrics(dev)
         self._epoch.clear()
-        log.info("Epoch %d: %s%s", epoch, shown(figures), self._dev_note if dev else "")
-        return {"epoch": epoch} | figures
+        log.info("Epoch %d: %s%s", epoch, shown(metrics), self._dev_note if dev else "")
+        return {"epoch": epoch} | metrics
 
     def _means(self, last: int) -> dict[str, float]:
         return {name: statistics.fmean(values[-last:]) for name, values in self._epoch.items()}
 
-    def _write(self, group: str, figures: Mapping[str, float], step: int) -> None:
+    def _write(self, group: str, metrics: Mapping[str, float], step: int) -> None:
         with self._writer.as_default(step=step):
-            for name, value in figures.items():
+            for name, value in metrics.items():
                 tf.summary.scalar(f"{group}/{name}", value)

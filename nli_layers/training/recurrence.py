@@ -1,77 +1,123 @@
-"""Faster loops for the apps' LSTM and GRU encoders, on a CPU.
+"""Faster loops for bidirectional LSTM and GRU layers, on a CPU.
 
 Keras multiplies the input by its kernel step by step, and TensorFlow's gradient of that loop
 transposes both kernels and adds to both their gradients at every step. Here a step holds one
 product, each way; all the rest is done once for the whole sequence. Tensors are time-major.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import keras
 import tensorflow as tf
 
 # Holds a gate fully open or fully shut.
 SATURATED = 1e4
+# The settings that these loops compute with.
+HANDLED = {
+    "activation": "tanh",
+    "recurrent_activation": "sigmoid",
+    "use_bias": True,
+    "reset_after": True,
+    "dropout": 0,
+    "recurrent_dropout": 0,
+    "stateful": False,
+    "activity_regularizer": None,
+}
 
-# The states at every step, and a function from their gradient to the arguments'. That
-# function needs `keep_gates`, which costs time.
-Unrolled = tuple[tf.Tensor, Callable[[tf.Tensor], tuple[tf.Tensor, ...]]]
-
-
-@contextlib.contextmanager
-def cpu_recurrence() -> Iterator[None]:
-    """Graphs that are traced in this block use these loops, for float32 and where no GPU is.
-
-    They expect what the apps build: default cells that start from zeros, inside `Bidirectional`,
-    with padding on the right only. An LSTM's last cell state is not kept.
-    """
-    with contextlib.ExitStack() as stack:
-        if not tf.config.list_physical_devices("GPU"):
-            for kind in (keras.layers.LSTM, keras.layers.GRU):
-                stack.enter_context(
-                    mock.patch.object(kind, "inner_loop", _instead(kind.inner_loop))
-                )
-        yield
+# The state at every step, and for an LSTM its last cell state; and a function from their gradients
+# to the arguments'. That function needs `keep_gates`, which costs time.
+Unrolled = tuple[tuple[tf.Tensor, ...], Callable[..., tuple[tf.Tensor, ...]]]
 
 
-def _instead(stock: Callable[..., Any]) -> Callable[..., Any]:
-    def inner_loop(
-        layer: Any, sequences: Any, initial_state: Any, mask: Any, training: bool = False
+class CpuBidirectional(keras.layers.Layer):
+    """Computes what a stock `Bidirectional` does, with that layer's weights."""
+
+    def __init__(self, stock: keras.layers.Bidirectional) -> None:
+        super().__init__(name=stock.name, dtype="float32")
+        self.stock = stock
+        self.built = True
+
+    @staticmethod
+    def handles(layer: keras.Layer) -> bool:
+        if type(layer) is not keras.layers.Bidirectional or layer.merge_mode != "concat":
+            return False
+        return not layer.forward_layer.go_backwards and all(
+            type(rnn) in (keras.layers.LSTM, keras.layers.GRU)
+            and layer.compute_dtype == rnn.compute_dtype == "float32"
+            and all(rnn.get_config().get(key, value) == value for key, value in HANDLED.items())
+            for rnn in (layer.forward_layer, layer.backward_layer)
+        )
+
+    def call(
+        self,
+        sequences: tf.Tensor,
+        initial_state: Any = None,
+        mask: Any = None,
+        training: Any = None,
     ) -> Any:
-        if layer.compute_dtype != "float32" or mask is None:
-            return stock(layer, sequences, initial_state, mask, training)
-        x = tf.transpose(sequences, [1, 0, 2])
-        real = tf.cast(tf.transpose(mask), tf.float32)[..., None]
-        if layer.go_backwards:
-            x, real = tf.reverse(x, [0]), tf.reverse(real, [0])
-        cell = layer.cell
-        loop: Any
-        if isinstance(layer, keras.layers.LSTM):
-            loop, bias, weights = _lstm, cell.bias, [cell.recurrent_kernel]
-            at_padding = [-SATURATED, 0, 0, -SATURATED]  # Nothing enters, nothing comes out.
-        else:
-            loop, bias, weights = _gru, cell.bias[0], [cell.recurrent_kernel, cell.bias[1]]
-            at_padding = [SATURATED, 0, 0]  # The state stays.
-        rows = [tf.convert_to_tensor(bias), tf.repeat(at_padding, cell.units)]
-        kernel = tf.concat([tf.convert_to_tensor(cell.kernel), tf.stack(rows)], axis=0)
-        projected = _matmul(tf.concat([x, tf.ones_like(real), 1 - real], axis=2), kernel)
-        arguments = [projected, *map(tf.convert_to_tensor, weights)]
-        if training:
-            states = tf.custom_gradient(lambda *each: loop(*each, keep_gates=True))(*arguments)
-        else:
-            states, _ = loop(*arguments, keep_gates=False)
+        stock = self.stock
+        if mask is None or initial_state is not None:
+            return stock(sequences, initial_state, mask=mask, training=training)
+        # The loops need the real tokens first. They nearly always are, and then nothing moves.
+        is_sorted = tf.reduce_all(mask[:, :-1] | ~mask[:, 1:])
 
-        last = states[-1]
-        if loop is _gru:
-            states = states * real
-        elif not layer.go_backwards:
-            last = tf.reduce_sum(states * (real - _later(real)), axis=0)
-        return last, tf.transpose(states, [1, 0, 2]), [last, *initial_state[1:]]
+        def moved(x: tf.Tensor, *, back: bool = False) -> tf.Tensor:
+            def move() -> tf.Tensor:
+                order = tf.argsort(tf.cast(~mask, tf.int32), stable=True)
+                return tf.gather(x, tf.argsort(order) if back else order, batch_dims=1)
 
-    return inner_loop
+            return tf.ensure_shape(tf.cond(is_sorted, lambda: x, move), x.shape)
+
+        x = tf.transpose(moved(sequences), [1, 0, 2])
+        lengths = tf.reduce_sum(tf.cast(mask, tf.int32), axis=1)
+        real = tf.cast(tf.range(tf.shape(x)[0])[:, None] < lengths, tf.float32)[..., None]
+        ahead, *forward_last = _run(stock.forward_layer, x, real, training=bool(training))
+        behind, *backward_last = _run(
+            stock.backward_layer,
+            *(tf.reverse(each, [0]) for each in (x, real)),
+            training=bool(training),
+        )
+        if stock.return_sequences:
+            both = tf.concat([ahead, tf.reverse(behind, [0])], axis=2)
+            output = moved(tf.transpose(both, [1, 0, 2]), back=True)
+        else:
+            output = tf.concat([forward_last[0], backward_last[0]], axis=1)
+        return (output, *forward_last, *backward_last) if stock.return_state else output
+
+    def compute_output_shape(self, sequences_shape: Any, initial_state_shape: Any = None) -> Any:
+        return self.stock.compute_output_shape(sequences_shape)
+
+    def compute_mask(self, inputs: Any, mask: Any) -> Any:
+        return self.stock.compute_mask(inputs, mask)
+
+
+def _run(rnn: Any, x: tf.Tensor, real: tf.Tensor, *, training: bool) -> tuple[tf.Tensor, ...]:
+    """One direction's outputs, which are zero at padding, and its last states."""
+    cell = rnn.cell
+    loop: Any
+    if isinstance(rnn, keras.layers.LSTM):
+        loop, bias, weights = _lstm, cell.bias, [cell.recurrent_kernel]
+        # Nothing enters the cell, nothing is forgotten, and nothing comes out.
+        at_padding = [-SATURATED, SATURATED, 0, -SATURATED]
+    else:
+        loop, bias, weights = _gru, cell.bias[0], [cell.recurrent_kernel, cell.bias[1]]
+        at_padding = [SATURATED, 0, 0]  # The state stays.
+    rows = [tf.convert_to_tensor(bias), tf.repeat(at_padding, cell.units)]
+    kernel = tf.concat([tf.convert_to_tensor(cell.kernel), tf.stack(rows)], axis=0)
+    projected = _matmul(tf.concat([x, tf.ones_like(real), 1 - real], axis=2), kernel)
+    arguments = [projected, *map(tf.convert_to_tensor, weights)]
+    if training:
+        states, *last_cell = tf.custom_gradient(lambda *each: loop(*each, keep_gates=True))(
+            *arguments
+        )
+    else:
+        (states, *last_cell), _ = loop(*arguments, keep_gates=False)
+
+    if loop is _gru:
+        return states * real, states[-1]
+    last = states[-1] if rnn.go_backwards else tf.reduce_sum(states * (real - _later(real)), axis=0)
+    return states, last, *last_cell
 
 
 def _lstm(projected: tf.Tensor, kernel: tf.Tensor, keep_gates: bool) -> Unrolled:
@@ -79,12 +125,12 @@ def _lstm(projected: tf.Tensor, kernel: tf.Tensor, keep_gates: bool) -> Unrolled
         i, f, g, o = tf.split(inputs + before[0] @ kernel, 4, axis=1)
         i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
         c = f * before[1] + i * g
-        return o * tf.tanh(c), c, *(i, f, g, o) * keep_gates
+        return o * tf.tanh(c), c, *((i, f, g, o) if keep_gates else ())
 
     zeros = _zero_state(projected, kernel)
-    h, c, *gates = tf.scan(step, projected, (zeros,) * (2 + 4 * keep_gates))
+    h, c, *gates = tf.scan(step, projected, (zeros,) * (6 if keep_gates else 2))
 
-    def gradient(dh: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def gradient(dh: tf.Tensor, dc: tf.Tensor) -> tuple[tf.Tensor, ...]:
         i, f, g, o = gates
         squashed, transposed = tf.tanh(c), tf.transpose(kernel)
         slopes = [
@@ -102,11 +148,12 @@ def _lstm(projected: tf.Tensor, kernel: tf.Tensor, keep_gates: bool) -> Unrolled
             dc = after[1] * kept + dh * c_to_h
             return tf.concat([d * s for d, s in zip((dc, dc, dc, dh), slope, strict=True)], 1), dc
 
-        steps = (dh, o * (1 - squashed * squashed), _later(f), *slopes)
-        d_gates, _ = tf.scan(step_back, steps, (tf.zeros_like(projected[0]), zeros), reverse=True)
+        kept = tf.concat([f[1:], tf.ones_like(f[:1])], axis=0)
+        steps = (dh, o * (1 - squashed * squashed), kept, *slopes)
+        d_gates, _ = tf.scan(step_back, steps, (tf.zeros_like(projected[0]), dc), reverse=True)
         return d_gates, _summed_outer(_earlier(h), d_gates)
 
-    return h, gradient
+    return (h, c[-1]), gradient
 
 
 def _gru(projected: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, keep_gates: bool) -> Unrolled:
@@ -115,10 +162,10 @@ def _gru(projected: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, keep_gates: b
         h_z, h_r, h_n = tf.split(tf.nn.bias_add(before[0] @ kernel, bias), 3, axis=1)
         z, r = tf.sigmoid(x_z + h_z), tf.sigmoid(x_r + h_r)
         n = tf.tanh(x_n + r * h_n)
-        return n + z * (before[0] - n), *(z, r, n, h_n) * keep_gates
+        return n + z * (before[0] - n), *((z, r, n, h_n) if keep_gates else ())
 
     zeros = _zero_state(projected, kernel)
-    h, *gates = tf.scan(step, projected, (zeros,) * (1 + 4 * keep_gates))
+    h, *gates = tf.scan(step, projected, (zeros,) * (5 if keep_gates else 1))
 
     def gradient(dh: tf.Tensor) -> tuple[tf.Tensor, ...]:
         z, r, n, h_n = gates
@@ -138,7 +185,7 @@ def _gru(projected: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, keep_gates: b
         d_projected = tf.concat([d_gates[..., : 2 * kernel.shape[0]], dh * n_slope], axis=2)
         return d_projected, _summed_outer(before, d_gates), tf.reduce_sum(d_gates, axis=[0, 1])
 
-    return h, gradient
+    return (h,), gradient
 
 
 def _zero_state(projected: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

@@ -6,7 +6,7 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import filelock
 import keras
@@ -47,43 +47,28 @@ class RunFolder:
         self.report = path / "report.html"
         self._identity = path / "run.json"
         self._checkpoint = path / "checkpoint.npz"
-        self._trained_on = path / "training_rows.npy"
-
-    @classmethod
-    def of_model(cls, folder: Path) -> Self | None:
-        """The run that a model folder lies in."""
-        run = cls(folder.resolve().parent)
-        return run if run.model == folder.resolve() else None
+        self.training_rows = path / "training_rows.npy"
 
     def format_version(self) -> int:
         """That of the run in this folder, or else of a new one."""
         is_stored = self._is_started() and self._identity.exists()
         return self._stored_identity().get("format_version", 1) if is_stored else RUN_VERSION
 
-    def trained_on(self) -> np.ndarray | None:
-        """The sorted hashes of the rows that the model has been trained on, if they are known."""
-        if not self._trained_on.exists():
-            return None
-        with reading_stored(self._trained_on):
-            return np.load(self._trained_on)
-
-    def save_trained_on(self, hashes: np.ndarray) -> None:
-        with staged(self._trained_on) as draft:
+    def save_training_rows(self, hashes: np.ndarray) -> None:
+        with staged(self.training_rows) as draft:
             np.save(draft, hashes)
 
     @contextlib.contextmanager
-    def claimed(
-        self, identity: dict[str, Any], defaults: Mapping[str, Any] | None = None
-    ) -> Iterator[None]:
+    def claimed(self, identity: dict[str, Any], implied: Mapping[str, Any]) -> Iterator[None]:
         """Holds the folder for the run whose settings and data `identity` describes.
 
-        A setting that a stored run does not list had its value in `defaults`.
+        A setting that a stored run does not list had its value in `implied`.
         """
         self.path.mkdir(parents=True, exist_ok=True)
         strangers = [p for p in self.path.iterdir() if not p.name.startswith(".")]
         if strangers and not self._identity.exists():
             raise InputError(
-                f"{self.path} is not empty and holds no run.json. Choose another --run_dir."
+                f"{self.path} is not empty and holds no run.json. Choose another `run_dir`."
             )
         try:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
@@ -91,7 +76,7 @@ class RunFolder:
             raise InputError(f"Another process is training in {self.path}.") from error
         with lock:
             if self._is_started():
-                self._check_same(json.loads(json.dumps(identity)), defaults or {})
+                self._check_same(json.loads(json.dumps(identity)), implied)
             else:
                 write_json(self._identity, {"format_version": RUN_VERSION} | identity)
             for leftover in list(self.path.rglob(f"{STAGING_PREFIX}*")):
@@ -108,15 +93,14 @@ class RunFolder:
                 raise InputError(f"{self._identity} is from a newer nli_layers. Upgrade.")
             return stored
 
-    def _check_same(self, identity: dict[str, Any], defaults: Mapping[str, Any]) -> None:
-        before = {key: defaults[key] for key in identity if key in defaults}
-        before |= self._stored_identity()
+    def _check_same(self, identity: dict[str, Any], implied: Mapping[str, Any]) -> None:
+        before = {**implied, **self._stored_identity()}
         changed = [key for key in identity if before.get(key) != identity[key]]
         if changed:
             shown = "; ".join(f"{k}: {before.get(k)}, now {identity[k]}" for k in changed[:3])
             raise InputError(
                 f"{self.path} holds a run with other settings or data ({shown}).\n"
-                "Choose another --run_dir; --init_from goes on from a trained model."
+                "Choose another `run_dir`; `init_from` goes on from a trained model."
             )
 
     def save(self, variables: Sequence[keras.Variable], progress: Progress) -> None:
@@ -135,3 +119,12 @@ class RunFolder:
             for number, variable in enumerate(variables):
                 variable.assign(saved[f"arr_{number}"])
             return Progress(**header)
+
+
+def training_rows_of(model: Path | None) -> np.ndarray:
+    """The sorted hashes of the rows that a model was trained on. Only its run folder has them."""
+    run = RunFolder(model.resolve().parent) if model else None
+    if not (model and run and run.model == model.resolve() and run.training_rows.exists()):
+        return np.empty(0, "uint64")
+    with reading_stored(run.training_rows):
+        return np.load(run.training_rows)

@@ -2,35 +2,25 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
-from typing import Any, TypeVar
-
-SettingsT = TypeVar("SettingsT")
-
-
-def settings_from(values: Mapping[str, Any], kind: type[SettingsT], **fixed: Any) -> SettingsT:
-    """A dataclass whose fields, apart from those in `fixed`, are the `values` of the same names."""
-    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: values[name] for name in names & set(values)} | fixed)
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSettings:
-    """The flags of these names explain each setting."""
+    """The apps' settings of these names explain."""
 
-    epochs: int = 10
-    batch_size: int = 64
-    pool_batches: int = 100
-    learning_rate: float = 0.001
-    schedule: str = "constant"
-    warmup: float = 0.0
-    halve_every: int = 2
-    final_epochs: int = 0
-    final_learning_rate: float = 0.00001
-    clip_norm: float = 5.0
-    patience: int = 0
-    dev_every: int = 1
-    seed: int = 0
+    epochs: int
+    batch_size: int
+    pool_batches: int
+    learning_rate: float
+    schedule: str
+    warmup: float
+    halve_every: int
+    final_epochs: int
+    final_learning_rate: float
+    clip_norm: float
+    patience: int
+    dev_every: int
+    seed: int
 
     def rate(self, step: int, steps_per_epoch: int) -> float:
         """The learning rate at a step of the main epochs, counted from zero."""

@@ -14,42 +14,39 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from nli_layers.data.batches import Batch, Examples
+from nli_layers.data.batches import Batch, Examples, Tensors
 from nli_layers.errors import InputError
 from nli_layers.training.adam import FusedAdam
 from nli_layers.training.cluster import Cluster, Share, sum_over_replicas
 from nli_layers.training.monitor import Monitor, dev_metrics, shown
-from nli_layers.training.recurrence import cpu_recurrence
 from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings
-from nli_layers.training.transformer import cpu_transformer
 
 log = logging.getLogger(__name__)
 
 SECONDS_PER_CHECKPOINT = 120
-
-Tensors = dict[str, tf.Tensor]
 
 
 class Objective(Protocol):
     """What a task gives the trainer."""
 
     model: keras.Model
+    examples: Examples
 
-    def figures(self, batch: Tensors, share: Share, step: tf.Tensor, done: tf.Tensor) -> Tensors:
+    def metrics(self, batch: Tensors, share: Share, step: tf.Tensor, done: tf.Tensor) -> Tensors:
         """The `loss` and other scalars to watch, each from `share.mean`.
 
         `batch` holds the share's rows. `done` runs from 0 to 1 over the run.
         """
 
     def dev_scores(self) -> dict[str, float]:
-        """Figures on the dev rows. The model with the highest first one is kept."""
+        """Scores on the dev rows. The model with the highest first one is kept."""
 
     def after_step(self, step: int) -> None:
         """A chance to show something."""
 
     def save(self, folder: Path) -> None:
-        """Writes the model as it is now."""
+        """Writes the model as `dev_scores` has just scored it."""
 
 
 class Trainer:
@@ -58,12 +55,12 @@ class Trainer:
     def __init__(
         self,
         objective: Objective,
-        examples: Examples,
         settings: TrainingSettings,
         run: RunFolder,
         cluster: Cluster | None = None,
     ) -> None:
-        self.objective, self.examples, self.settings, self.run = objective, examples, settings, run
+        self.objective, self.settings, self.run = objective, settings, run
+        self.examples = examples = objective.examples
         self.cluster = cluster or Cluster()
         self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
         model = objective.model
@@ -111,10 +108,10 @@ class Trainer:
         with monitoring or contextlib.nullcontext(), _stop_requests() as stop_requested:
             saved_at = time.monotonic()
             for epoch, batch in self.batches():
-                figures = self.train_on(batch, epoch)
+                metrics = self.train_on(batch, epoch)
                 ends_epoch = progress.step % self.steps_per_epoch == 0
                 if monitoring:
-                    monitoring.step(progress.step, self.total_steps, epoch, figures)
+                    monitoring.step(progress.step, self.total_steps, epoch, metrics)
                     self.objective.after_step(progress.step)
                     if ends_epoch:
                         dev = self._check_dev(epoch)
@@ -127,7 +124,7 @@ class Trainer:
                     self.run.save(self._state, progress)
                     saved_at = time.monotonic()
                 if stop:
-                    self.cluster.total(0)  # No worker leaves before the chief has saved.
+                    self.cluster.barrier()  # No worker leaves before the chief has saved.
                     log.info("Saved at step %d. The same command resumes.", progress.step)
                     raise KeyboardInterrupt
         return progress
@@ -157,24 +154,25 @@ class Trainer:
                 yield finished + 1, self.examples.batch(rows)
 
     def train_on(self, batch: Batch, epoch: int) -> dict[str, float]:
-        """Takes one step, and gives its figures."""
+        """Takes one step, and gives its metrics."""
         step, settings = self.progress.step, self.settings
         if epoch > self.progress.main_epochs:
             rate = settings.final_learning_rate
         else:
             rate = settings.rate(step, self.steps_per_epoch)
         done = min(step / (settings.epochs * self.steps_per_epoch), 1.0)
-        figures = {name: float(x) for name, x in self._step(batch, step, done, rate).items()}
+        metrics = {name: float(x) for name, x in self._step(batch, step, done, rate).items()}
         # Loss scaling skips a step whose gradients overflow; plain Adam has applied them.
-        applied = figures["gradient_norm"] if self.optimizer is self._adam else 0.0
-        if not math.isfinite(figures["loss"] + applied):
-            kept = f"{self.run.model} keeps the best model so far. " * self.run.model.exists()
+        applied = metrics["gradient_norm"] if self.optimizer is self._adam else 0.0
+        if not math.isfinite(metrics["loss"] + applied):
+            model = self.run.model
+            kept = f"{model} keeps the best model so far. " if model.exists() else ""
             raise InputError(
                 f"The loss or its gradient is not finite at step {step + 1}. "
-                f"{kept}Try a lower --learning_rate."
+                f"{kept}Try a lower `learning_rate`."
             )
         self.progress.step += 1
-        return figures | {"learning_rate": rate}
+        return metrics | {"learning_rate": rate}
 
     def _update(self, batch: Tensors, step: tf.Tensor, done: tf.Tensor, rate: tf.Tensor) -> Tensors:
         """One step, on one device or on many. Each replica takes its own rows of `batch`."""
@@ -185,14 +183,14 @@ class Trainer:
             weights = self.objective.model.trainable_variables
             scale = self.optimizer.scale_loss(tf.constant(1.0))
             with tf.GradientTape() as tape:
-                figures = self.objective.figures(own, share, step, done)
-                scaled_loss = figures["loss"] * scale
+                metrics = self.objective.metrics(own, share, step, done)
+                scaled_loss = metrics["loss"] * scale
             # Dense, since a sparse gradient repeats rows and so has another norm.
             gradients = [
                 tf.zeros(weight.shape) if found is None else tf.convert_to_tensor(found)
                 for found, weight in zip(tape.gradient(scaled_loss, weights), weights, strict=True)
             ]
-            gradients, figures = sum_over_replicas((gradients, figures))
+            gradients, metrics = sum_over_replicas((gradients, metrics))
             norm, limit = tf.linalg.global_norm(gradients) / scale, self.settings.clip_norm
             if limit:
                 # Most steps are within the limit, and are spared a pass over the gradients.
@@ -201,12 +199,11 @@ class Trainer:
                     norm > limit, lambda: [g * (limit / norm) for g in unclipped], lambda: unclipped
                 )
             self.optimizer.apply(gradients, weights)
-            return figures | {"gradient_norm": norm}
+            return metrics | {"gradient_norm": norm}
 
         strategy = self.cluster.strategy
         self._adam.learning_rate = rate
-        with cpu_recurrence(), cpu_transformer():
-            each = strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
+        each = strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
         return strategy.experimental_local_results(each)[0]
 
     def _check_dev(self, epoch: int) -> dict[str, float]:

@@ -1,20 +1,42 @@
-"""Weights carried from a trained model into another like it."""
+"""Weights carried from one model into another like it."""
 
 from collections.abc import Collection
 
 import keras
 import numpy as np
 
+from nli_layers.errors import InputError
 
-def transfer_weights(source: keras.Model, target: keras.Model, skip: Collection[str] = ()) -> None:
-    """Gives each layer the weights of `source`'s of the same name, but for those in `skip`.
+
+def copy_weights(source: keras.Model, target: keras.Model) -> None:
+    if source is not target:
+        target.set_weights(source.get_weights())
+
+
+def quantize_like(source: keras.Model, target: keras.Model) -> None:
+    for layer in source.layers:
+        if layer.quantization_mode:
+            target.get_layer(layer.name).quantize(layer.quantization_mode)
+
+
+def transfer_weights(
+    source: keras.Model, target: keras.Model, skip: Collection[keras.Layer] = ()
+) -> None:
+    """Gives `target`'s layers, but for those in `skip`, the weights of their matches in `source`.
 
     Where a vocabulary has grown, the old weights fill the start of the axis.
     """
-    for layer in target.layers:
-        if not layer.weights or layer.name in skip:
-            continue
-        for old, new in zip(source.get_layer(layer.name).weights, layer.weights, strict=True):
-            values = np.array(new.numpy())
-            values[tuple(map(slice, old.shape))] = old.numpy()
-            new.assign(values)
+    old_layers, layers = ([x for x in model.layers if x.weights] for model in (source, target))
+    by_name = {layer.name: layer for layer in old_layers}
+    # The names that Keras makes up differ from one build to the next, and then the order counts.
+    if all(layer.name in by_name for layer in layers):
+        old_layers = [by_name[layer.name] for layer in layers]
+    try:
+        for old_layer, layer in zip(old_layers, layers, strict=True):
+            if layer not in skip:
+                for old, new in zip(old_layer.weights, layer.weights, strict=True):
+                    values = np.array(new.numpy())
+                    values[tuple(map(slice, old.shape))] = old.numpy()
+                    new.assign(values)
+    except (IndexError, ValueError) as error:
+        raise InputError(f"The starting model's layers do not fit this one ({error}).") from error

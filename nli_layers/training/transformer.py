@@ -1,42 +1,56 @@
-"""Faster forms of two ops that a pretrained encoder spends its training on, on a CPU.
+"""A faster block for pretrained BERT encoders, on a CPU.
 
-TensorFlow's approximate GELU calls `pow` for every number, and again for its gradient. Its
-`einsum` transposes the operands of attention's projections, which are plain matrix products.
+TensorFlow's approximate GELU calls `pow` for every number, and again for its gradient.
 """
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
+import keras
 import tensorflow as tf
 
 # The approximation is x * sigmoid(LINEAR * x + CUBIC * x³), since 1 + tanh(u) = 2 sigmoid(2u).
 LINEAR = 2 * math.sqrt(2 / math.pi)
 CUBIC = LINEAR * 0.044715
-# `MultiHeadAttention`'s equations into the heads and out of them, with the axes that each sums.
-PROJECTIONS = {"abc,cde->abde": 1, "abcd,cde->abe": 2}
 
 
-@contextlib.contextmanager
-def cpu_transformer() -> Iterator[None]:
-    """Graphs that are traced in this block use these forms, for float32 and where no GPU is."""
-    stock_gelu, stock_einsum = tf.nn.gelu, tf.einsum
+class CpuBertBlock(keras.layers.Layer):
+    """Computes what a block of keras-hub's `BertBackbone` does, with that block's layers."""
 
-    def gelu(x: tf.Tensor, approximate: bool = False) -> tf.Tensor:
-        return _gelu(x) if approximate and x.dtype == tf.float32 else stock_gelu(x, approximate)
+    def __init__(self, stock: Any) -> None:
+        super().__init__(name=stock.name, dtype="float32")
+        self.stock = stock
+        self.built = True
 
-    def einsum(equation: str, *operands: tf.Tensor, **options: Any) -> tf.Tensor:
-        if equation in PROJECTIONS and operands[0].dtype == tf.float32:
-            return tf.tensordot(*operands, axes=PROJECTIONS[equation])
-        return stock_einsum(equation, *operands, **options)
+    @staticmethod
+    def handles(layer: keras.Layer) -> bool:
+        # By name, since keras-hub is slow to import.
+        if keras.saving.get_registered_name(type(layer)) != "keras_hub>TransformerEncoder":
+            return False
+        is_approximate = keras.saving.get_registered_name(layer.activation).endswith(
+            "gelu_approximate"
+        )
+        return is_approximate and not layer.normalize_first and layer.compute_dtype == "float32"
 
-    with contextlib.ExitStack() as stack:
-        if not tf.config.list_physical_devices("GPU"):
-            stack.enter_context(mock.patch.object(tf.nn, "gelu", gelu))
-            stack.enter_context(mock.patch.object(tf, "einsum", einsum))
-        yield
+    def call(
+        self, x: tf.Tensor, padding_mask: tf.Tensor, training: bool | None = None
+    ) -> tf.Tensor:
+        block, mask = self.stock, tf.cast(padding_mask[:, None], tf.int32)
+        attended = block._self_attention_layer(x, x, attention_mask=mask, training=training)
+        x = block._self_attention_layer_norm(
+            block._self_attention_dropout(attended, training=training) + x
+        )
+        expand = block._feedforward_intermediate_dense
+        hidden = block._feedforward_output_dense(
+            _gelu(keras.ops.matmul(x, expand.kernel) + expand.bias)
+        )
+        return block._feedforward_layer_norm(
+            block._feedforward_dropout(hidden, training=training) + x
+        )
+
+    def compute_output_shape(self, x_shape: Any) -> Any:
+        return x_shape
 
 
 @tf.custom_gradient

@@ -1,76 +1,101 @@
+import contextlib
 import csv
 import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.spatial
 
+from nli_apps import autosum
+from nli_layers.errors import InputError
 from nli_layers.tasks import Summarizer
+from tests.apps.running import steps, trainer
 from tests.serving.exports import check_export
 from tests.shipped import PRESETS, sample, sample_pairs
 
-SAMPLES = [f"--{split}_data={sample('autosum', split)}" for split in ("train", "dev")]
+REFERENCE = "builtin:flags/autosum_reference.cfg"
+TINY = {"units": 6, "embedding_width": 6, "attention_units": 6}
 
 
-def test_the_pointer_learns_to_copy_tokens_that_it_has_never_seen(command):
-    rows = [
-        {
-            "title": "用什么机油",
-            "answer": f"技师说：你好，用{n}W-{n}x就行",
-            "summary": f"建议{n}W-{n}x机油",
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A Transformer, trained from Python in float16 and exported."""
+    rows = [(*pair, "更换") for pair in sample_pairs("autosum")]
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("trained")):
+        settings = {
+            "architecture": "transformer",
+            "layers": 1,
+            "embedding_width": 8,
+            "max_length": 8,
         }
-        for n in range(60)
-    ]
-    Path("rows.json").write_text(json.dumps(rows))
-    command(
-        *("autosum", "--train_data=rows.json", "--units=12", "--embedding_width=12", "--epochs=12"),
-        *(
-            "--batch_size=6",
-            "--learning_rate=0.03",
-            "--dropout=0",
-            "--min_count=3",
-            "--dev_every=4",
-        ),
-        "--export_dir=",
-    )
-    output = command(
-        "autosum", "predict", "用什么机油", "你好，用5W-30就行", "--model=runs/autosum/model"
-    ).out
-    assert json.loads(output)["summary"] == "建议5W-30机油"
+        return folder, autosum.train(
+            rows, epochs=3, dev_every=2, precision="mixed_float16", **settings
+        )
 
 
-def test_the_reference_recipe_trains_with_its_variants_and_a_model_grows_from_there(command):
-    output, errors = command(
-        *("autosum", "--flagfile=builtin:flags/autosum_reference.cfg", *SAMPLES, "--epochs=3"),
-        *("--units=6", "--embedding_width=6", "--attention_units=6", "--sample_every=4"),
-        *("--architecture=lstm", "--noshared_vocabulary", "--coverage", "--coverage_weight=1"),
-        *("--run_dir=first", "--export_dir=", "--precision=mixed_bfloat16"),
-    )
-    assert "Step 4 wrote" in errors and "longest turn" in output
-    history = json.loads(Path("first/metrics.json").read_text())["history"]
-    assert ["dev_rouge_l" in epoch for epoch in history] == [False, True, True]
-    # Nine steps from 0.5 towards 0.3; an epoch's mean is its middle step's.
-    chances = [epoch["teacher_forcing"] for epoch in history]
-    np.testing.assert_allclose(chances, 0.5 - 0.2 * np.array([1, 4, 7]) / 9, rtol=1e-5)
-
-    command(
-        *("autosum", "--init_from=first/model", f"--train_data={sample('autosum', 'test')}"),
-        *("--epochs=1", "--learning_rate=0", "--min_count=1", "--beam_width=2", "--export_dir="),
-    )
-    first, second = Summarizer.load("first/model"), Summarizer.load("runs/autosum/model")
-    assert (second.decoding.beam_width, second.decoding.no_repeat_ngram) == (2, 0)
-    for old, new in zip(first.model.get_weights(), second.model.get_weights(), strict=True):
-        assert np.array_equal(old, new[tuple(map(slice, old.shape))])
-
-
-def test_a_transformer_trained_in_float16_exports(command, tmp_path):
-    command(
-        *("autosum", *SAMPLES, "--architecture=transformer", "--layers=1", "--embedding_width=8"),
-        *("--epochs=1", "--max_length=8", "--precision=mixed_float16"),
-    )
-    task = Summarizer.load("runs/autosum/model")
+def test_a_run_in_float16_gives_a_tied_float32_model_that_equals_its_export(trained):
+    folder, task = trained
+    state = np.load(folder / "runs/autosum/checkpoint.npz").values()
+    assert 2**15 in [x for x in state if x.dtype == "float32" and not x.ndim]  # The loss scale.
     assert task.model.get_layer("decoder").embedding is task.model.get_layer("embedding")
-    check_export(tmp_path / "saved_models/autosum/1", task, sample_pairs("autosum")[:4])
+    check_export(folder / "saved_models/autosum/1", task, sample_pairs("autosum")[:4])
+
+
+def test_a_run_checks_dev_when_it_is_due_and_reports_the_baselines(trained):
+    run = trained[0] / "runs/autosum"
+    history = json.loads((run / "metrics.json").read_text())["history"]
+    assert ["dev_rouge_l" in epoch for epoch in history] == [False, True, True]
+    assert "longest turn" in (run / "report.html").read_text("utf-8")
+
+
+def test_a_summariser_that_copies_is_not_replaced_by_one_that_does_not(trained, no_report, capsys):
+    folder, _ = trained
+    rows = [
+        ("用什么机油", f"技师说：你好，用{n}W-{n}x就行", f"建议{n}W-{n}x机油") for n in range(60)
+    ]
+    settings = {"units": 12, "embedding_width": 12, "batch_size": 6, "dropout": 0, "min_count": 3}
+    settings |= {"max_length": 8, "export_dir": folder / "saved_models/autosum"}
+    task = autosum.train(
+        rows, epochs=12, dev_every=12, learning_rate=0.03, run_dir=folder / "good", **settings
+    )
+    # The pointer copies a token that it has never seen.
+    assert task.predict(["用什么机油"], ["你好，用5W-30就行"])[0]["summary"] == "建议5W-30机油"
+    autosum.train(rows, epochs=1, pointer=False, run_dir=folder / "bad", **settings)
+    assert "autosum/2 scores 100.0" in capsys.readouterr().err
+    assert not (folder / "saved_models/autosum/3").exists()
+
+
+def test_the_reference_recipe_takes_steps_with_its_variants(caplog):
+    variants = {"architecture": "lstm", "shared_vocabulary": False, "coverage": True}
+    run = trainer(
+        "autosum", None, REFERENCE, epochs=1, coverage_weight=1, max_length=4, **variants, **TINY
+    )
+    metrics = steps(run)
+    ratios = [each["teacher_forcing"] for each in metrics]
+    np.testing.assert_allclose(ratios, 0.5 - 0.2 * np.arange(3) / 3, rtol=1e-5)
+    assert all(each["coverage_loss"] > 0 for each in metrics)
+    with caplog.at_level("INFO"):
+        run.objective.after_step(499)
+        run.objective.after_step(500)
+    assert caplog.text.count("Step 500 wrote") == 2 and "Step 499" not in caplog.text
+
+
+def test_a_transformer_cannot_be_fed_its_own_tokens():
+    with pytest.raises(InputError, match="teacher_forcing=1"):
+        trainer("autosum", None, REFERENCE, architecture="transformer", embedding_width=4)
+
+
+def test_a_model_grows_by_new_tokens_and_keeps_its_weights_and_its_decoding():
+    first = trainer("autosum", None, REFERENCE, shared_vocabulary=False, **TINY).objective.task
+    grown = trainer(
+        "autosum", sample("autosum", "test"), start=first, min_count=1, seed=1
+    ).objective
+    assert grown.start is first and grown.task.decoding == first.decoding
+    for name, vocabulary in first.vocabularies.items():
+        assert grown.task.vocabularies[name].tokens[:-1][: len(vocabulary)] == vocabulary.tokens
+    for old, new in zip(first.model.get_weights(), grown.task.model.get_weights(), strict=True):
+        assert np.array_equal(old, new[tuple(map(slice, old.shape))])
 
 
 def test_predict_writes_a_submission(command):
@@ -89,29 +114,43 @@ def test_predict_writes_a_submission(command):
 
 
 def test_evaluate_puts_the_baselines_beside_the_preset(command):
-    arguments = [f"--test_data={sample('autosum', 'train')}", "--output=figures.json"]
+    arguments = [
+        f"--test_data={sample('autosum', 'train')}",
+        "--output=figures.json",
+        "--decoding=beam",
+    ]
     output = command("autosum", "evaluate", *arguments).out
     metrics = json.loads(Path("figures.json").read_text())
-    assert metrics["rows"] == 36 and metrics["competition_score"] > 40
+    # Random weights score under 50 by beam search. By consensus they quote as well as any.
+    assert metrics["rows"] == 36 and metrics["competition_score"] > 62
     assert f"{metrics['baselines']['longest_turn']['competition_score']:.2f}" in output
     assert sum(path.stat().st_size for path in (PRESETS / "autosum").iterdir()) <= 8e6
 
 
 def test_the_preset_copies_specifications_whole_and_does_not_pad_a_short_answer():
     answers = ["技师说：建议使用DOT7刹车油，去4S店更换。", "技师说：建议更换刹车片。"]
-    unseen, short = Summarizer.load().predict(["刹车油用什么", "刹车有异响"], answers)
-    assert "DOT7刹车油" in unseen["summary"] and "4S店" in unseen["summary"]
-    assert short["summary"].rstrip("。") == "建议更换刹车片"
+    task = Summarizer.load().changed(decoding="beam")
+    results = task.predict(["刹车油用什么", "刹车有异响"], answers)
+    assert [result["summary"] for result in results] == [
+        x.removeprefix("技师说：") for x in answers
+    ]
 
 
-def test_the_recommended_recipe_starts_from_a_pretrained_table(command, tiny_bert):
-    folder, tokens, backbone = tiny_bert
-    command(
-        *("autosum", "--flagfile=builtin:flags/autosum.cfg", *SAMPLES, f"--embeddings={folder}"),
-        *("--units=4", "--embedding_width=8", "--epochs=1", "--learning_rate=0", "--samples=2"),
-        *("--max_length=4", "--export_dir="),
+def test_the_preset_chooses_better_sentences_than_the_longest_turn(shared):
+    metrics = Summarizer.load().evaluate(shared / "automaster/dev.csv")
+    assert (
+        metrics["competition_score"] > metrics["baselines"]["longest_turn"]["competition_score"] + 2
     )
-    task = Summarizer.load("runs/autosum/model")
+
+
+def test_the_recommended_recipe_starts_from_a_pretrained_table_and_learns_no_greeting(tiny_bert):
+    folder, tokens, backbone = tiny_bert
+    rows = [("a b c d e f g h i", "换检查", "你好，换检查")] * 2 + [("抖动", "换", "不客气")]
+    objective = trainer(
+        "autosum", rows, "builtin:flags/autosum.cfg", embeddings=folder, embedding_width=8
+    ).objective
+    task = objective.task
+    assert len(objective.examples) == 2 and "好" not in task.vocabulary.tokens
     ours = task.model.get_layer("embedding").get_weights()[0]
     ours = ours[[task.vocabulary.tokens.index(token) for token in "换检查"]]
     theirs = backbone.token_embedding.get_weights()[0][[tokens.index(token) for token in "换检查"]]

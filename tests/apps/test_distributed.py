@@ -12,10 +12,12 @@ import numpy as np
 import pytest
 
 from nli_layers.tasks import PairClassifier
-from nli_layers.tasks.objective import TaskObjective
+from nli_layers.tasks.pairs.objective import PairObjective
+from tests.apps.running import NO_REPORT, trainer
 from tests.serving.exports import check_export
 from tests.shipped import sample, sample_pairs
 
+pytestmark = pytest.mark.usefixtures("threads", "no_report")
 # Neither file divides into even shares, and each ends in a batch of one row.
 SHARED = ["--units=4", "--embedding_width=6", "--dropout=0", "--epochs=2", "--clip_norm=0.05"]
 FLAGS = {
@@ -39,7 +41,7 @@ def arguments(app):
 
 def start(app, folder, *extra, before="", **environment):
     folder.mkdir(exist_ok=True)
-    script = f"{before}\nfrom nli_apps import {app}\n{app}.main()"
+    script = f"{before}\n{NO_REPORT}\nfrom nli_apps import cli\ncli.{app}()"
     return subprocess.Popen(
         [sys.executable, "-c", script, *arguments(app), *extra],
         cwd=folder,
@@ -80,7 +82,15 @@ def assert_same_state(app, *folders):
 
 
 @pytest.mark.parametrize("app", FLAGS)
-def test_two_devices_and_two_workers_reach_the_weights_of_one(app, command, tmp_path):
+def test_two_devices_and_two_workers_reach_the_weights_of_one(app, command, tmp_path, monkeypatch):
+    """The pair model's workers start from a checkpoint that only the chief has."""
+    if app == "snli":
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                PairObjective, "after_step", lambda *_: signal.raise_signal(signal.SIGTERM)
+            )
+            command(app, *arguments(app), status=130)
+        shutil.copytree("runs", tmp_path / "worker_0/runs")
     workers = start_workers(app, tmp_path)
     devices = start(app, tmp_path / "devices", before=ON_TWO_DEVICES)
     try:
@@ -88,24 +98,17 @@ def test_two_devices_and_two_workers_reach_the_weights_of_one(app, command, tmp_
     finally:
         errors = finish(*workers, devices)
     assert all("on 2 × CPU" in text for text in errors)
+    assert ["at step 1 of 4" in text for text in errors] == [app == "snli", app == "snli", False]
     assert_same_state(app, tmp_path, tmp_path / "devices", tmp_path / "worker_0")
     assert not list((tmp_path / "worker_1").iterdir())
 
 
-def test_workers_resume_from_the_chiefs_checkpoint_alone(command, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(TaskObjective, "after_step", lambda *_: signal.raise_signal(signal.SIGTERM))
-        command("snli", *arguments("snli"), status=130)
-    shutil.copytree("runs", tmp_path / "worker_0/runs")
-    command("snli", *arguments("snli"))
-    assert all("at step 1 of 4" in text for text in finish(*start_workers("snli", tmp_path)))
-    assert_same_state("snli", tmp_path, tmp_path / "worker_0")
-
-
-def test_workers_tune_the_preset_in_float16_and_the_chief_exports(tmp_path):
-    few = [f"--train_data={sample('snli', 'test')}", "--epochs=1", "--batch_size=15"]
-    extra = ["--init_from=builtin:presets/snli", "--precision=mixed_float16", "--export_dir=out"]
-    finish(*start_workers("snli", tmp_path, *few, *extra))
-    export = tmp_path / "worker_0/out/1"
+def test_workers_tune_an_8_bit_table_in_float16_and_the_chief_exports(tmp_path, tiny_bert):
+    small = {"units": 2, "head_units": 4, "architecture": "mean_pooling"}
+    task = trainer("snli", embeddings=tiny_bert[0], freeze_embeddings=True, **small).objective.task
+    task.save(tmp_path / "start")
+    extra = [f"--init_from={tmp_path / 'start'}", "--precision=mixed_float16", "--export_dir=out"]
+    errors = finish(*start_workers("snli", tmp_path, "--epochs=1", *extra))
+    assert all("in mixed_float16" in text for text in errors)
     task = PairClassifier.load(tmp_path / "worker_0/runs/snli/model")
-    check_export(export, task, sample_pairs("snli")[:3])
+    check_export(tmp_path / "worker_0/out/1", task, sample_pairs("snli")[:3])

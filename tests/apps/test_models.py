@@ -4,26 +4,26 @@ import keras
 import numpy as np
 import pytest
 
-from nli_apps import autosum, autosum_model, command_line, snli, snli_model
-from nli_layers.training.settings import settings_from
+from nli_apps import autosum, snli
+from nli_apps.flag_parsing import parse
+from tests.apps.running import SETTINGS
 
 IDS = np.int32([[2, 5, 6, 3], [2, 7, 3, 0]])
 
 
-def options(app, *arguments):
-    return command_line.parse(app.define_flags(), "", ["--train_data=none", *arguments])
+def reference(app, *arguments):
+    given, _ = parse(SETTINGS[app], [f"--flagfile=builtin:flags/{app}_reference.cfg", *arguments])
+    return SETTINGS[app].of(given)
 
 
 def pair_model(*arguments):
-    given = options(snli, "--flagfile=builtin:flags/snli_reference.cfg", *arguments)
-    design = settings_from(vars(given), snli_model.Architecture)
-    return snli_model.build_model(design, vocabulary_size=10, label_count=3)
+    design = reference("snli", *arguments).pick(snli.Design, int8_embeddings=False, backbone=None)
+    return snli.build_model(design, vocabulary_size=10, label_count=3)
 
 
 def summary_model(*arguments):
-    given = options(autosum, "--flagfile=builtin:flags/autosum_reference.cfg", *arguments)
-    return autosum_model.build_model(
-        settings_from(vars(given), autosum_model.Architecture), 10, None
+    return autosum.build_model(
+        reference("autosum", *arguments).pick(autosum.Architecture), 10, None
     )
 
 

@@ -2,32 +2,28 @@ import statistics
 
 import pytest
 
-from nli_apps import autosum, command_line, snli
-from nli_apps.autosum_workflow import AutosumWorkflow
-from nli_apps.snli_workflow import SnliWorkflow
-from nli_layers.training.run_folder import RunFolder
-from tests.shipped import sample
+from tests.apps.running import steps, trainer
+from tests.shipped import READERS, sample
 
-SHARED = ["--train_data=-", "--units=8", "--embedding_width=8", "--dropout=0", "--batch_size=6"]
+SHARED = {"units": 8, "embedding_width": 8, "dropout": 0, "batch_size": 6, "learning_rate": 0.01}
 OWN = {
-    snli: ["--architecture=attention", "--head_dropout=0", "--head_units=16", "--min_count=1"],
-    autosum: ["--attention_units=8", "--question_characters=10", "--answer_characters=30"],
+    "snli": {"architecture": "attention", "head_dropout": 0, "head_units": 16, "min_count": 1},
+    "autosum": {"attention_units": 8, "question_characters": 10, "answer_characters": 30},
 }
 
 
-@pytest.mark.parametrize(("app", "kind"), [(snli, SnliWorkflow), (autosum, AutosumWorkflow)])
-def test_both_mixed_policies_train_to_the_float32_loss(app, kind, tmp_path):
-    arguments = [*SHARED, *OWN[app], "--epochs=10", "--learning_rate=0.01"]
-    workflow = kind(command_line.parse(app.define_flags(), "", arguments))
-    [rows] = workflow.read_training([sample(kind.task_class.name, "train")])
+@pytest.mark.parametrize("app", OWN)
+def test_both_mixed_policies_train_to_the_float32_loss(app):
+    rows = [(*row.texts, row.target) for row in READERS[app].labelled(sample(app, "train"), "")]
 
     def losses(precision):
-        trainer = workflow.trainer(rows[:36], [], RunFolder(tmp_path), precision)
-        assert trainer.objective.model.dtype_policy.name == precision
-        each = [trainer.train_on(batch, epoch)["loss"] for epoch, batch in trainer.batches()]
+        run = trainer(app, rows[:36], epochs=10, precision=precision, **SHARED, **OWN[app])
+        encoder = run.objective.model.get_layer("encoder")
+        assert encoder.compute_dtype == precision.removeprefix("mixed_")
+        each = [metrics["loss"] for metrics in steps(run)]
         return statistics.fmean(each[:6]), statistics.fmean(each[-6:])
 
     first, last = losses("float32")
     assert last < 0.8 * first
     for precision in ("mixed_float16", "mixed_bfloat16"):
-        assert losses(precision)[1] == pytest.approx(last, abs=0.1 * (first - last))
+        assert 0 < abs(losses(precision)[1] - last) < 0.1 * (first - last)

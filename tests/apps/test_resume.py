@@ -7,11 +7,12 @@ import time
 
 import numpy as np
 
-from tests.manual import ROOT
+from tests.apps.running import NO_REPORT
 from tests.shipped import sample
 
 ARGUMENTS = [
-    *(sys.executable, ROOT / "apps/autosum.py", f"--train_data={sample('autosum', 'train')}"),
+    *(sys.executable, "-c", f"{NO_REPORT}\nfrom nli_apps import cli\ncli.autosum()"),
+    f"--train_data={sample('autosum', 'train')}",
     *("--units=6", "--embedding_width=6", "--attention_units=4", "--max_length=4", "--epochs=4"),
     *("--patience=0", "--batch_size=4", "--final_teacher_forcing=0.5", "--seed=5", "--export_dir="),
 ]
@@ -29,7 +30,9 @@ def train(folder, stop_when=None, stop_with=None):
     return process.returncode, errors
 
 
-def test_a_run_that_is_interrupted_and_then_killed_in_a_save_ends_as_an_undisturbed_one(tmp_path):
+def test_a_run_that_is_interrupted_and_then_killed_in_a_save_ends_as_an_undisturbed_one(
+    tmp_path, threads
+):
     stopped, whole = tmp_path / "stopped", tmp_path / "whole"
     status, errors = train(stopped, "checkpoint.npz", signal.SIGINT)
     assert status == 130 and "Saved at step" in errors and "Traceback" not in errors

@@ -10,6 +10,7 @@ import pytest
 from nli_layers.tasks import PairClassifier
 from tests.shipped import sample
 
+pytestmark = pytest.mark.usefixtures("no_report")
 TINY = ["--units=2", "--embedding_width=2", "--head_units=4", "--architecture=mean_pooling"]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from nli_layers.evaluation.heat_map import HeatMap
 from nli_layers.evaluation.report import write_report
 from nli_layers.evaluation.table import Table
+from tests.manual import ROOT
 from tests.shipped import sample
 
 
@@ -57,6 +58,15 @@ def test_explain_draws_a_map_for_each_row(command):
     command("autosum", "explain", f"--input={sample('autosum', 'dev')}", "--output=maps.html")
     page = Page("maps.html")
     assert [tag for tag, _ in page.tags].count("h3") == 6 and "车" in page.texts
+
+
+def test_explain_reads_no_further_than_the_rows_that_it_shows(command):
+    Path("rows.csv").write_text("premise,hypothesis\n" + "a,b\n" * 51 + "cut off")
+    model = f"--model={ROOT}/tests/serving/stored/snli_format_1"
+    errors = command("snli", "explain", model, "--input=rows.csv", "--output=maps.html").err
+    assert (
+        "first 50 rows" in errors and [tag for tag, _ in Page("maps.html").tags].count("h3") == 50
+    )
 
 
 def test_evaluate_reports_the_most_confident_mistake_first(command):

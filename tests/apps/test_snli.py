@@ -1,93 +1,117 @@
+import contextlib
 import csv
 import json
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from nli_layers.errors import InputError
 from nli_layers.tasks import PairClassifier
+from tests.apps.running import run_command, steps, trainer
 from tests.serving.exports import check_export
 from tests.shipped import PRESETS, sample, sample_pairs
 
-TINY = ["--units=8", "--embedding_width=16", "--head_units=32", "--architecture=attention"]
+TINY = {"units": 8, "embedding_width": 16, "head_units": 32, "architecture": "attention"}
 
 
-def test_one_command_takes_a_downloaded_archive_to_an_export(command, monkeypatch, tmp_path):
-    with zipfile.ZipFile("snli.zip", "w") as archive:
-        for split in ("train", "dev", "test"):
-            archive.write(sample("snli", split), f"snli/snli_{split}.jsonl")
-    monkeypatch.setattr("nli_apps.snli_workflow.fetch", lambda url, sha256: Path("snli.zip"))
-    Path("vectors.txt").write_text("dog 1 2 3\nman 4 5 6\n")
-    output, errors = command(
-        *("snli", "--flagfile=builtin:flags/snli.cfg", "--embeddings=vectors.txt", "--units=4"),
-        *("--epochs=2", "--precision=mixed_float16"),
-    )
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """One command, from a downloaded archive to an export. Gives its folder and what it printed."""
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("trained")):
+        with zipfile.ZipFile("snli.zip", "w") as archive:
+            for split in ("train", "dev", "test"):
+                archive.write(sample("snli", split), f"snli/snli_{split}.jsonl")
+        Path("vectors.txt").write_text("dog 1 2 3\nman 4 5 6\n")
+        with mock.patch("nli_apps.snli.fetch", return_value=Path("snli.zip")):
+            return folder, run_command(
+                *("snli", "--flagfile=builtin:flags/snli.cfg", "--embeddings=vectors.txt"),
+                *("--units=4", "--epochs=2", "--precision=mixed_float16", "--output=final.json"),
+            )
+
+
+def test_a_run_reports_on_the_archives_test_rows(trained):
+    folder, (output, errors) = trained
     assert "on the CPU, in mixed_float16" in errors and "on 30 rows" in output
-    metrics = json.loads(Path("runs/snli/metrics.json").read_text())
+    metrics = json.loads((folder / "runs/snli/metrics.json").read_text())
     assert (metrics["split"], metrics["rows"], len(metrics["history"])) == ("test", 30, 2)
-    watched = {f"train/{x}" for x in ("loss", "accuracy", "gradient_norm", "attention_entropy")}
-    assert watched < set(EventAccumulator("runs/snli/logs").Reload().Tags()["tensors"])
-
-    report = Path("runs/snli/report.html").read_text("utf-8")
+    assert json.loads((folder / "final.json").read_text())["accuracy"] == metrics["accuracy"]
+    report = (folder / "runs/snli/report.html").read_text("utf-8")
     assert all(part in report for part in ("gradient norm", "worst mistakes", "<rect x="))
 
-    task = PairClassifier.load("runs/snli/model")
-    [table] = task.model.get_layer("embedding").get_weights()
-    assert table[task.vocabulary.tokens.index("man")].tolist() == [4, 5, 6]
-    check_export(tmp_path / "saved_models/snli/1", task, sample_pairs("snli")[:64])
+
+def test_a_run_under_float16_scales_its_loss_and_logs_what_is_watched(trained):
+    run = trained[0] / "runs/snli"
+    assert 2**15 in [
+        x for x in np.load(run / "checkpoint.npz").values() if x.dtype == "float32" and not x.ndim
+    ]
+    watched = {f"train/{x}" for x in ("loss", "accuracy", "gradient_norm", "attention_entropy")}
+    assert watched < set(EventAccumulator(str(run / "logs")).Reload().Tags()["tensors"])
 
 
-def write_chinese_pairs(path, animals, labels):
-    with open(path, "w", encoding="gb18030", newline="") as file:
-        rows = [
-            [f"{place}有一只{animal}", f"那里{word}动物", label]
-            for place in ("门口", "山上", "河边", "家里", "路上")
-            for animal in animals
-            for word, label in zip(("有", "没有"), labels, strict=True)
-        ]
-        csv.writer(file).writerows([["前提", "假设", "标签"], *rows])
+def test_a_runs_model_keeps_its_frozen_vectors_and_equals_its_export(trained):
+    task = PairClassifier.load(trained[0] / "runs/snli/model")
+    assert task.embeddings()[task.vocabulary.tokens.index("man")].tolist() == [4, 5, 6]
+    check_export(trained[0] / "saved_models/snli/1", task, sample_pairs("snli")[:64])
 
 
-def test_chinese_pairs_with_their_own_labels_train_and_a_model_grows_from_there(command):
-    write_chinese_pairs("first.csv", "猫狗牛羊", ["对", "错"])
-    quick = ["--batch_size=8", "--learning_rate=0.02", "--export_dir=", "--dev_data=first.csv"]
-    command("snli", "--train_data=first.csv", "--run_dir=first", *TINY, *quick, "--patience=0")
-    first = PairClassifier.load("first/model")
-    results = first.predict(["山上有一只猫"] * 2, ["那里有动物", "那里没有动物"])
-    assert [result["label"] for result in results] == ["对", "错"]
-
-    write_chinese_pairs("second.csv", "鸡鸭", ["yes", "no"])
-    frozen = ["--learning_rate=0", "--epochs=1", "--export_dir="]
-    command("snli", "--train_data=second.csv", "--init_from=first/model", *frozen)
-    second = PairClassifier.load("runs/snli/model")
-    size = len(first.vocabulary)
-    assert second.labels == ["no", "yes"]
-    assert second.vocabulary.tokens[:size] == first.vocabulary.tokens
-    assert set(second.vocabulary.tokens[size:]) == {"鸡", "鸭"}
-    for name, kept in (("embedding", True), ("encoder", True), ("logits", False)):
-        old, new = (task.model.get_layer(name).get_weights()[0] for task in (first, second))
-        assert np.array_equal(old, new[:size] if name == "embedding" else new) == kept
+def chinese_pairs(animals, labels):
+    return [
+        (f"有一只{animal}", f"那里{word}动物", label)
+        for animal in animals
+        for word, label in zip(("有", "没有"), labels, strict=True)
+    ]
 
 
-def test_an_english_vocabulary_refuses_chinese(command):
-    write_chinese_pairs("pairs.csv", "猫狗", ["对", "错"])
-    arguments = ["--train_data=pairs.csv", f"--init_from={PRESETS / 'snli'}"]
-    assert "unknown to the pretrained" in command("snli", *arguments, status=1).err
+def test_a_model_grows_by_new_tokens_and_keeps_the_weights_of_what_it_knows():
+    first = trainer("snli", chinese_pairs("猫狗", ["对", "错"]), **TINY).objective.task
+    grown = trainer("snli", chinese_pairs("鸡鸭", ["no", "对"]), start=first, seed=1).objective
+    second, size = grown.task, len(first.vocabulary)
+    assert second.labels == ["no", "对"] and grown.start is None
+    assert second.vocabulary.tokens == [*first.vocabulary.tokens, "鸡", "鸭"]
+    old, new = (task.model.get_weights() for task in (first, second))
+    for before, after in zip(old[:-2], [new[0][:size], *new[1:-2]], strict=True):
+        np.testing.assert_array_equal(before, after)
+    assert (
+        np.array_equal(old[-2][:, 0], new[-2][:, 1]) and not np.isin(new[-2][:, 0], old[-2]).any()
+    )
 
 
-def test_a_seed_repeats_a_run_to_the_last_bit(command):
-    def weights(folder, seed):
-        arguments = [f"--train_data={sample('snli', 'train')}", f"--run_dir={folder}", *TINY]
-        command(
-            "snli", *arguments, f"--seed={seed}", "--epochs=1", "--batch_size=8", "--export_dir="
+def test_not_entailment_starts_from_neutral_and_contradiction():
+    preset = PairClassifier.load()
+    rows = [
+        (*pair, ["entailment", "not_entailment"][n % 2])
+        for n, pair in enumerate(sample_pairs("snli"))
+    ]
+    start = trainer("snli", rows, start=preset).objective.start
+    three, two = (
+        np.array(
+            [
+                result["probabilities"]
+                for result in task.predict(*zip(*sample_pairs("snli"), strict=True))
+            ]
         )
-        return b"".join(
-            x.tobytes() for x in PairClassifier.load(f"{folder}/model").model.get_weights()
-        )
+        for task in (preset, start)
+    )
+    assert np.mean((three[:, 0] > 0.5) == (two[:, 0] > 0.5)) > 0.9
 
-    assert weights("a", 1) == weights("b", 1) != weights("c", 2)
+
+def test_an_english_vocabulary_refuses_chinese():
+    with pytest.raises(InputError, match="unknown to the pretrained"):
+        trainer("snli", chinese_pairs("猫狗", ["对", "错"]), start=PairClassifier.load())
+
+
+def test_a_seed_repeats_a_run_to_the_last_bit():
+    def weights(seed):
+        steps(
+            run := trainer("snli", seed=seed, epochs=1, **TINY | {"architecture": "mean_pooling"})
+        )
+        return b"".join(x.tobytes() for x in run.objective.model.get_weights())
+
+    assert weights(1) == weights(1) != weights(2)
 
 
 def test_the_preset_gets_most_of_the_samples_right(command):

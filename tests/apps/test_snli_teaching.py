@@ -7,16 +7,17 @@ import numpy as np
 import pytest
 import scipy.special
 
-from nli_apps import command_line, snli
-from nli_apps.snli_start import new_classifier
-from nli_apps.snli_workflow import SnliWorkflow
+from nli_apps import snli
+from nli_apps.settings.snli import SnliSettings
 from nli_layers.data.rows import Row
 from nli_layers.tasks import PairClassifier
-from nli_layers.tasks.pair_objective import pair_examples
+from nli_layers.tasks.pairs.objective import PairTraining, pair_examples
+from tests.apps.running import trainer
 from tests.manual import ROOT
 from tests.serving.exports import check_export
 from tests.shipped import sample, sample_pairs
 
+pytestmark = pytest.mark.usefixtures("no_report")
 TINY = ["--units=8", "--embedding_width=16", "--head_units=32", "--export_dir="]
 QUICK = ["--batch_size=16", "--learning_rate=0.02", "--dropout=0", "--head_dropout=0"]
 
@@ -27,13 +28,13 @@ def read_lines(path):
 
 def test_a_pretrained_encoder_trains_in_half_precision_and_exports(command, tiny_bert, tmp_path):
     folder, _, original = tiny_bert
-    command(
+    _, errors = command(
         *("snli", "--flagfile=builtin:flags/snli_pretrained.cfg", f"--encoder={folder}"),
         *(f"--train_data={sample('snli', 'dev')}", "--encoder_layers=1", "--epochs=1"),
         *("--learning_rate=0.001", "--batch_size=8", "--precision=mixed_bfloat16"),
     )
     task = PairClassifier.load("runs/snli/model")
-    assert str(tmp_path) not in json.dumps(task.settings)
+    assert "in mixed_bfloat16" in errors and str(folder) not in json.dumps(task.settings)
     backbone = task.model.get_layer("encoder").backbone
     assert np.array_equal(task.embeddings(), original.token_embedding.get_weights()[0])
     [block] = backbone.transformer_layers
@@ -47,22 +48,28 @@ def test_a_pretrained_encoder_trains_in_half_precision_and_exports(command, tiny
     check_export(tmp_path / "saved_models/snli/1", task, sample_pairs("snli")[:4])
 
 
-def test_only_a_pretrained_encoder_defaults_to_a_low_rate(tiny_bert, tmp_path):
-    def workflow(*arguments):
-        options = command_line.parse(snli.define_flags(), "", ["--train_data=none", *arguments])
-        return SnliWorkflow(options)
-
-    encoder = f"--encoder={tiny_bert[0]}"
-    new_classifier(workflow(encoder).options, [], ["no", "yes"]).save(tmp_path / "model")
-    for arguments, rate in [
-        ([encoder], 0.00015),
-        ([f"--init_from={tmp_path / 'model'}"], 0.00015),
-        ([encoder, "--flagfile=builtin:flags/snli.cfg"], 0.00015),
-        ([encoder, "--learning_rate=0.002"], 0.002),
-        ([encoder, "--init_from=builtin:presets/snli"], 0.002),
-        (["--encoder=transformer"], 0.002),
+def test_only_a_pretrained_encoder_defaults_to_a_low_rate(tiny_bert):
+    encoder = {"encoder": tiny_bert[0]}
+    pretrained = trainer("snli", architecture="mean_pooling", **encoder).objective.task
+    own = PairClassifier.load(ROOT / "tests/serving/stored/snli_format_1")
+    for given, start, rate in [
+        (encoder, None, 0.00015),
+        ({}, pretrained, 0.00015),
+        (encoder | {"learning_rate": 0.002}, None, 0.002),
+        (encoder, own, 0.002),
+        ({"encoder": "transformer"}, None, 0.002),
     ]:
-        assert workflow(*arguments).options.learning_rate == rate, arguments
+        assert snli.with_default_rate(SnliSettings.of(given), start).learning_rate == rate, given
+
+
+def test_a_frozen_word_piece_table_is_held_as_8_bit_integers(tiny_bert):
+    folder, _, backbone = tiny_bert
+    task = trainer("snli", embeddings=folder, freeze_embeddings=True, units=2).objective.task
+    assert task.model.get_layer("embedding").embeddings.dtype == "int8"
+    table = backbone.token_embedding.get_weights()[0]
+    centred = table - table.mean(axis=0)
+    expected = 8 * centred / np.linalg.norm(centred, axis=1, keepdims=True)
+    np.testing.assert_allclose(task.embeddings(), expected, atol=0.04)
 
 
 def test_the_preset_teaches_pairs_that_have_no_gold_label(command):
@@ -102,8 +109,12 @@ def test_what_is_learned_is_the_gold_label_the_teachers_or_their_mix():
         Row(("a", "b"), "neutral", teacher=(0.6, 0.2, 0.2)),
         Row(("a", "b"), "entailment", teacher=(0.6, 0.2, 0.2), unlabelled=True),
     ]
-    chances = pair_examples(task, rows, 50, teacher_weight=0.75).batch(np.arange(3))["chances"]
-    np.testing.assert_allclose(chances, [[0, 1, 0], [0.45, 0.4, 0.15], [0.6, 0.2, 0.2]], rtol=1e-6)
+    probabilities = pair_examples(task, rows, PairTraining(50, teacher_weight=0.75)).batch(
+        np.arange(3)
+    )["targets"]
+    np.testing.assert_allclose(
+        probabilities, [[0, 1, 0], [0.45, 0.4, 0.15], [0.6, 0.2, 0.2]], rtol=1e-6
+    )
 
 
 def test_the_audit_finds_flipped_labels_and_leaves_them_out_of_the_copy(command):

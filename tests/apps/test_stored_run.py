@@ -10,6 +10,7 @@ import pytest
 from nli_layers.tasks import PairClassifier
 from tests.shipped import sample
 
+pytestmark = pytest.mark.usefixtures("no_report")
 STORED = Path(__file__).with_name("stored")
 TINY = ["--units=2", "--embedding_width=2", "--epochs=2", "--export_dir=", "--run_dir=run"]
 PAIRS = ["snli", *TINY, "--head_units=4", "--batch_size=10"]

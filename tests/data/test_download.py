@@ -34,6 +34,6 @@ def test_a_download_with_another_sum_is_not_kept(server, tmp_path):
     assert not list((tmp_path / "cache").iterdir())
 
 
-def test_a_failed_download_says_what_to_fetch_and_which_flag_takes_it(server):
-    with pytest.raises(InputError, match=f"Fetch {server}/gone.zip .* --train_data"):
+def test_a_failed_download_says_what_to_fetch_and_which_setting_takes_it(server):
+    with pytest.raises(InputError, match=f"Fetch {server}/gone.zip .* `train_data"):
         fetch(f"{server}/gone.zip", SHA256)

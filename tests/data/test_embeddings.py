@@ -25,9 +25,8 @@ GLOVE = "Dog 9 9\n. . . 5 5\ndog 1 2\nat\u00a0x 6 6\nParis 3 4\nPARIS 8 8\n"
 )
 def test_word_vectors(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    vectors, width = read_word_vectors(tmp_path / name, {"dog", "paris", ".", "at", "cat"})
+    vectors = read_word_vectors(tmp_path / name, {"dog", "paris", ".", "at", "cat"})
     assert {word: list(v) for word, v in vectors.items()} == {"dog": [1, 2], "paris": [3, 4]}
-    assert width == 2
 
 
 def test_a_short_line_is_refused(tmp_path):
@@ -41,11 +40,9 @@ def test_word_pieces_split_as_the_encoders_own_tokeniser_does():
 
     preset = "hf://sentence-transformers/all-MiniLM-L6-v2"
     try:
-        pretrained = Pretrained.load(preset, "")
+        pretrained = Pretrained.load(preset, "embeddings")
     except InputError as error:
-        if "Cannot load" in str(error) and any(
-            x in str(error) for x in ("onnect", "offline", "Hub")
-        ):
+        if "over the network" in str(error):
             pytest.skip(f"the model cannot be downloaded: {error}")
         raise
     table = pretrained.table()

@@ -16,10 +16,10 @@ import pytest
 from hypothesis import strategies
 
 from nli_layers.data import files
-from nli_layers.data.chats import CHAT_COLUMNS
-from nli_layers.data.pairs import PAIR_COLUMNS
 from nli_layers.data.records import read_records
 from nli_layers.errors import InputError
+from nli_layers.tasks.pairs.rows import PAIR_COLUMNS
+from nli_layers.tasks.summaries.rows import CHAT_COLUMNS
 
 HEADER = ["premise", "hypothesis", "label"]
 ROWS = [
@@ -245,12 +245,12 @@ def test_a_first_row_that_holds_the_chosen_numbers_is_no_header(read):
         (
             PAIR_COLUMNS.requiring("label"),
             "7\t怎么换轮胎\t轮胎如何更换\t1\n",
-            "--premise_column=2 --hypothesis_column=3 --label_column=4",
+            "`premise_column=2` `hypothesis_column=3` `label_column=4`",
         ),
         (
             CHAT_COLUMNS.requiring("summary"),
             "保养\t先换机油,再换滤芯。\n异响\t先查皮带,再查轴承。\n",
-            "--answer_column=2 --summary_column=1",
+            "`answer_column=2` `summary_column=1`",
         ),
     ],
 )
@@ -332,7 +332,7 @@ def test_a_bad_row_has_its_line_and_cause(read, content, line, fault):
     [
         ("", "is empty"),
         ("```json\n" + JSON_LINES, "text that stands before the JSON"),
-        ("title\nfirst,hypothesis\na,b\n", "line 2: no premise column.*--premise_column"),
+        ("title\nfirst,hypothesis\na,b\n", "line 2: no premise column.*`premise_column`"),
         ("premise,Premise,hypothesis\na,b,c\n", "two columns"),
         ('[\n{"premise": "a",', "line 2: not valid JSON"),
         (FORMS["gzip"][:-20], "cut off"),

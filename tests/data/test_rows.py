@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from nli_layers.data.cells import Record
-from nli_layers.data.chats import chat_row
 from nli_layers.data.rows import Row
 from nli_layers.data.splits import count_among, fold_numbers, hold_out, row_hashes
 from nli_layers.errors import InputError
+from nli_layers.tasks.summaries.rows import chat_row
 from tests.shipped import READERS
 
 PAIRS, CHATS = READERS["snli"], READERS["autosum"]

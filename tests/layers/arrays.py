@@ -76,13 +76,16 @@ def gradients(function, *inputs):
 
 
 def compiled(function):
-    """Under XLA. PyTorch has none, and runs it as it is."""
+    """Under XLA or, on PyTorch, as the graphs that `torch.compile` captures."""
     if keras.backend.backend() == "jax":
         import jax
 
         return jax.jit(function)
     if keras.backend.backend() == "torch":
-        return function
+        import torch
+
+        torch.compiler.reset()
+        return torch.compile(function, backend="eager")
     import tensorflow as tf
 
     return tf.function(function, jit_compile=True, autograph=False)

@@ -164,7 +164,7 @@ def test_keras_file_gives_the_same_outputs(kind, tmp_path):
 
 
 @each_layer
-def test_xla_agrees_with_eager(kind):
+def test_compiled_agrees_with_eager(kind):
     model, _ = functional(kind)
     outputs = compiled(lambda ids: model(ids))(to_tensors(IDS))
     assert_close(to_numpy(keras.tree.flatten(outputs)), run(model), 1e-4)

@@ -2,14 +2,13 @@
 
 import doctest
 import importlib
-import subprocess
 import sys
 
 import keras
 import pytest
 
 import nli_layers
-from tests.manual import python_blocks
+from tests.manual import ROOT, imports_of, python_blocks
 
 LAYERS = [
     x for x in vars(nli_layers).values() if isinstance(x, type) and issubclass(x, keras.Layer)
@@ -39,10 +38,10 @@ def test_the_beam_search_examples_give_sorted_hypotheses(block):
     assert (scores[:, :-1] >= scores[:, 1:]).all() and (scores > -100).all()
 
 
-@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="one back end is enough")
-def test_the_layers_import_none_of_the_apps_libraries():
-    code = (
-        "import keras, sys; old = {*sys.modules}; import nli_layers; print(*{*sys.modules} - old)"
-    )
-    new = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {name.split(".")[0] for name in new} == {"nli_layers"}
+def test_the_layers_import_only_keras_and_the_standard_library():
+    """By their source: Keras itself loads TensorFlow and NumPy, so `sys.modules` shows nothing."""
+    for path in [ROOT / "nli_layers/__init__.py", *ROOT.glob("nli_layers/layers/*.py")]:
+        outside = {
+            x.split(".")[0] for x in imports_of(path) if not x.startswith("nli_layers.layers")
+        }
+        assert outside <= {"keras", *sys.stdlib_module_names}, path

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from tests.layers.arrays import assert_close
-from tests.layers.test_conformance import run
+from tests.layers.test_conformance import IDS
 
 STORED = Path(__file__).with_name("stored")
 
@@ -14,4 +14,4 @@ STORED = Path(__file__).with_name("stored")
 def test_a_stored_keras_file_gives_the_outputs_that_it_gave_then():
     model = keras.saving.load_model(STORED / "every_layer.keras")
     then = list(np.load(STORED / "every_layer_outputs.npz").values())
-    assert_close(run(model), then, 1e-4)
+    assert_close(model.predict_on_batch(IDS), then, 1e-4)

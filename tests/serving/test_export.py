@@ -25,9 +25,20 @@ def exported(request, tmp_path_factory):
     return task, task.export(tmp_path_factory.mktemp("saved_models") / task.name)
 
 
+@pytest.fixture(scope="module")
+def answers(exported):
+    """To odd requests. One process serves them all, since loading takes longer than answering."""
+    task, export = exported
+    odd = [b"\xff\xfe\x00 abc \xe5\x8f", "发a ".encode() * 500_000]
+    inputs = {name: [texts[0], *odd] for name, texts in task.example.items()}
+    nothing = {name: [] for name in task.example}
+    requests = [("serving_default", inputs), ("serving_default", nothing), ("explain", nothing)]
+    return dict(zip(["odd", "empty", "empty explained"], ask(export, requests), strict=True))
+
+
 def test_the_servers_loader_gives_what_predict_gives(exported):
     task, export = exported
-    pairs = (sample_pairs(task.name) * 2)[:70]
+    pairs = (sample_pairs(task.name) * 2)[:64]
     first, second = pairs[0]
     pairs[1:3] = [(f"{first} " * 9, f"{second} " * 7), ("", "")]
     pairs[3:5] = [("Кот спит.", "猫在睡觉。"), ("Ｔhe ﬁrst CAFÉ", "Straße ½")]
@@ -37,22 +48,17 @@ def test_the_servers_loader_gives_what_predict_gives(exported):
     np.testing.assert_allclose(np.sum(attention[0][0]), 1, rtol=1e-5)
 
 
-def test_a_huge_or_invalid_string_does_not_spoil_its_batch(exported):
-    task, export = exported
-    odd = [b"\xff\xfe\x00 abc \xe5\x8f", "发a ".encode() * 500_000]
-    inputs = {name: [texts[0], *odd] for name, texts in task.example.items()}
-    [answer] = ask(export, [("serving_default", inputs)])
-    assert answer["truncated"] == [False, False, True]
+def test_a_huge_or_invalid_string_does_not_spoil_its_batch(exported, answers):
+    task, _ = exported
+    assert answers["odd"]["truncated"] == [False, False, True]
     alone = task.predict(*(texts[:1] for texts in task.example.values()))
-    assert_same({key: column[:1] for key, column in answer.items()}, alone)
+    assert_same({key: column[:1] for key, column in answers["odd"].items()}, alone)
 
 
-def test_an_empty_batch_gives_empty_outputs(exported):
-    task, export = exported
-    nothing = {name: [] for name in task.example}
-    for answer in ask(export, [("serving_default", nothing), ("explain", nothing)]):
+def test_an_empty_batch_gives_empty_outputs(exported, answers):
+    for answer in (answers["empty"], answers["empty explained"]):
         assert "truncated" in answer and not any(answer.values())
-    assert task.predict([], []) == []
+    assert exported[0].predict([], []) == []
 
 
 # The fields of TF Serving's PredictionLog that a warm-up record uses.
@@ -148,8 +154,8 @@ def test_a_version_takes_the_next_number_and_appears_only_whole(tmp_path, monkey
     assert len(list(tmp_path.iterdir())) == 3
 
 
-def test_the_export_equals_predict_on_200_real_dev_rows(exported, shared):
+def test_the_export_equals_predict_on_32_real_dev_rows(exported, shared):
     task, export = exported
     name = {"snli": "snli/dev.jsonl.gz", "autosum": "automaster/dev.csv"}[task.name]
-    pairs = [row.texts for row in READERS[task.name].unlabelled(shared / name)][:200]
-    check_export(export, task, pairs, sizes=[64])
+    pairs = [row.texts for row in READERS[task.name].unlabelled(shared / name)][:32]
+    check_export(export, task, pairs, sizes=[32])

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -6,10 +5,8 @@ from pathlib import Path
 import keras
 import pytest
 
-from nli_apps.snli_model import Architecture
 from nli_layers.errors import InputError
 from nli_layers.tasks import PairClassifier, Summarizer
-from nli_layers.tasks.summarizer import Reranking
 from tests.serving.exports import assert_same
 
 # Written by released versions. Never regenerate one: every later version must open it.
@@ -50,18 +47,17 @@ def test_a_model_is_not_saved_over_other_files(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "group", "defaults", "change"),
+    ("name", "group", "meant", "change"),
     [
-        ("snli", "model", Architecture, {"encoder": "transformer"}),
-        ("autosum", "reranking", Reranking, {"decoding": "consensus"}),
+        ("snli", "model", {"encoder": "bilstm"}, {"encoder": "transformer"}),
+        ("autosum", "reranking", {"decoding": "beam"}, {"decoding": "consensus"}),
     ],
 )
-def test_a_setting_that_format_1_lacks_counts_as_its_default(
-    tmp_path, name, group, defaults, change
-):
+def test_a_setting_that_format_1_lacks_means_what_it_did_then(tmp_path, name, group, meant, change):
     folder = shutil.copytree(STORED / f"{name}_format_1", tmp_path / "model")
     task = KINDS[name].load(folder)
-    whole = dataclasses.asdict(defaults(**task.settings.get(group, {})))
+    whole = task.settings[group]
+    assert meant.items() <= whole.items()
 
     def save(settings):
         KINDS[name](task.model, task.vocabularies, task.settings | {group: settings}).save(folder)

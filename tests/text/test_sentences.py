@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from nli_layers.text.characters import bounded_utf8
 from nli_layers.text.sentences import split_words, word_piece_splitter
-from nli_layers.text.vocabulary import MARKERS, Vocabulary, count_tokens
+from nli_layers.text.vocabulary import MARKERS, Vocabulary, VocabularyLimits, count_tokens
 
 
 def words(split, text):
@@ -48,6 +48,8 @@ def test_a_vocabulary_grows_by_count_and_keeps_its_ids():
     counts = count_tokens(
         split_words(tf.constant([text])) for text in ("b a c old", "c c a b rare")
     )
-    grown = Vocabulary([*MARKERS, "old"]).grown(counts, min_count=2, max_size=7)
+    grown = Vocabulary([*MARKERS, "old"]).grown(
+        counts, VocabularyLimits(min_count=2, max_vocabulary=7)
+    )
     assert grown.tokens == [*MARKERS, "old", "c", "a"]
     assert grown.ids(tf.ragged.constant([["a", "b"], []])).to_list() == [[6, 1], []]

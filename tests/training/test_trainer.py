@@ -1,6 +1,7 @@
 import json
 import math
 import os
+import random
 import signal
 
 import keras
@@ -8,10 +9,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from nli_apps.settings.snli import SnliSettings
 from nli_layers.data.batches import Examples
 from nli_layers.data.rows import Row
 from nli_layers.errors import InputError
 from nli_layers.training.precision import choose_precision, dtype_policy
+from nli_layers.training.repeatable import seeded
 from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings
 from nli_layers.training.trainer import Trainer
@@ -26,7 +29,7 @@ class Toy:
         self.model = keras.Model(x, dense(keras.layers.Dropout(dropout, seed=0)(x)))
         self.scores, self.slope, self.stop_at, self.saved = list(scores), slope, stop_at, []
 
-    def figures(self, batch, share, step, done):
+    def metrics(self, batch, share, step, done):
         x = tf.cast(batch["x"], tf.float32) * [3, 4]
         outputs = tf.cast(self.model(x, training=True), tf.float32)
         return {"loss": self.slope * share.mean(outputs[:, 0])}
@@ -43,12 +46,17 @@ class Toy:
         self.saved.append(self.step)
 
 
+def plain_settings(**changes):
+    plain = {"learning_rate": 0.001, "schedule": "constant", "warmup": 0, "patience": 0}
+    return SnliSettings.of(plain | changes).pick(TrainingSettings)
+
+
 def trainer(toy, path, values=("1",) * 6, **settings):
     def encode(text, *_):
         return {"x": tf.RaggedTensor.from_tensor(tf.strings.to_number(text, tf.int32)[:, None])}
 
-    examples = Examples(encode, [Row((value, "")) for value in values], ("x", "x"))
-    return Trainer(toy, examples, TrainingSettings(batch_size=2, **settings), RunFolder(path))
+    toy.examples = Examples(encode, [Row((value, "")) for value in values], ("x", "x"))
+    return Trainer(toy, plain_settings(batch_size=2, **settings), RunFolder(path))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +68,7 @@ def trainer(toy, path, values=("1",) * 6, **settings):
     ],
 )
 def test_schedules(settings, factors):
-    schedule = TrainingSettings(epochs=6, learning_rate=2, **settings)
+    schedule = plain_settings(epochs=6, learning_rate=2, **settings)
     assert [schedule.rate(step, 1) / 2 for step in range(6)] == pytest.approx(factors)
 
 
@@ -119,13 +127,13 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_saves_nothing(tmp_path):
 
 def test_a_folder_is_never_taken_from_another_run_or_from_the_user(tmp_path):
     run = RunFolder(tmp_path / "run")
-    with run.claimed({"seed": 1}):
+    with run.claimed({"seed": 1}, {}):
         run.save([], Progress())
-        with pytest.raises(InputError, match="Another process"), run.claimed({"seed": 1}):
+        with pytest.raises(InputError, match="Another process"), run.claimed({"seed": 1}, {}):
             pass
-    with pytest.raises(InputError, match="seed: 1, now 2"), run.claimed({"seed": 2}):
+    with pytest.raises(InputError, match="seed: 1, now 2"), run.claimed({"seed": 2}, {}):
         pass
-    with pytest.raises(InputError, match="holds no run"), RunFolder(tmp_path).claimed({}):
+    with pytest.raises(InputError, match="holds no run"), RunFolder(tmp_path).claimed({}, {}):
         pass
 
 
@@ -135,3 +143,12 @@ def test_precision_is_mixed_on_a_gpu_only(monkeypatch, gpus, expected):
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {})
     assert choose_precision("auto")[1] == expected
     assert choose_precision("mixed_bfloat16")[1] == "mixed_bfloat16"
+
+
+def test_a_seed_fixes_new_layers_and_leaves_pythons_generator_as_it_was():
+    def draw(seed):
+        with seeded(seed):
+            return keras.initializers.RandomNormal()((2,)).numpy().tolist()
+
+    before = random.getstate()
+    assert draw(1) == draw(1) != draw(2) and random.getstate() == before

@@ -1,0 +1,139 @@
+"""The command line. It checks the flags, and only then imports TensorFlow and runs the command."""
+
+import contextlib
+import functools
+import importlib
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from nli_apps.flag_parsing import parse, spelled_as_flags
+from nli_apps.settings.autosum import AutosumSettings
+from nli_apps.settings.schema import SettingError
+from nli_apps.settings.shared import AppSettings
+from nli_apps.settings.snli import SnliSettings
+
+NO_GPU = (
+    "An NVIDIA driver is installed, but TensorFlow sees no GPU, so this runs on the CPU. "
+    "`pip install '.[gpu]'` brings its CUDA libraries."
+)
+
+
+def snli() -> None:
+    main(SnliSettings)
+
+
+def autosum() -> None:
+    main(AutosumSettings)
+
+
+def main(kind: type[AppSettings]) -> None:
+    """Runs the command in `sys.argv`."""
+    # Results are UTF-8, whatever the locale.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    spell = functools.partial(spelled_as_flags, kind=kind)
+    try:
+        command, texts, settings = read_command(kind, sys.argv[1:])
+    except SettingError as error:
+        _fail(spell(str(error)), status=2)
+    except OSError as error:
+        _fail(str(error))
+
+    with _quiet_start():
+        from nli_apps.messages import shown_on_stderr
+        from nli_layers.training.precision import misses_a_gpu
+
+        run, gpu_is_missed = _find_command(command, texts, settings), misses_a_gpu()
+    if gpu_is_missed:
+        print(NO_GPU, file=sys.stderr)
+    with shown_on_stderr(spell), _errors_as_exits(spell):
+        run()
+        sys.stdout.flush()
+
+
+def read_command(kind: type[AppSettings], arguments: list[str]) -> tuple[str, list[str], Any]:
+    """The command's name, its texts and its checked settings."""
+    given, rest = parse(kind, arguments)
+    command, *texts = rest or ["train"]
+    settings = kind.of(given)
+    if command not in kind.commands:
+        raise SettingError(
+            f"Unknown command {command!r}. The commands: {', '.join(kind.commands)}."
+        )
+    takes_texts = command in ("predict", "explain")
+    if takes_texts and len(texts) != (0 if settings.input else 2):
+        raise SettingError(f"{command} takes two texts, each in quotes, or else `input=FILE`.")
+    if not takes_texts and texts:
+        raise SettingError(f"{command} takes only flags. Received: {texts[0]!r}")
+    settings.check(command)
+    return command, texts, settings
+
+
+def _find_command(command: str, texts: list[str], settings: AppSettings) -> Callable[[], object]:
+    from nli_apps import commands
+
+    app = importlib.import_module(f"nli_apps.{settings.app}")
+    if command == "train":
+        return functools.partial(app.train, **{x: getattr(settings, x) for x in settings.given})
+    if command in commands.SHARED:
+        return functools.partial(commands.SHARED[command], app.APP, settings, *texts)
+    own = importlib.import_module(f"nli_apps.{settings.app}_commands")
+    return functools.partial(getattr(own, command), settings)
+
+
+@contextlib.contextmanager
+def _quiet_start() -> Iterator[None]:
+    """Hides what TensorFlow writes straight to file descriptor 2 while it is imported."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # TensorFlow leaves oneDNN off on some CPUs where it does speed these models up.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # Otherwise TensorFlow reserves nearly all the memory of every GPU.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    stderr = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def _errors_as_exits(spell: Callable[[str], str]) -> Iterator[None]:
+    from tensorflow import errors
+
+    from nli_layers.errors import InputError
+    from nli_layers.terminal import printable
+
+    try:
+        yield
+    except InputError as error:
+        _fail(printable(spell(str(error))))
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(printable(f"{error.filename}: {error.strerror}." if error.filename else str(error)))
+    except (
+        errors.ResourceExhaustedError,
+        errors.OutOfRangeError,
+        errors.PermissionDeniedError,
+        errors.UnavailableError,
+    ) as error:
+        # TensorFlow's words for a full disk or memory, a size limit, a read-only folder and a
+        # worker that is gone.
+        _fail(printable(re.sub(r"\{\{.*?\}\} ", "", error.message).splitlines()[0]))
+    except KeyboardInterrupt:
+        _fail("Interrupted.", status=130)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,156 @@
+"""The commands that run a trained model, as both apps do them."""
+
+import dataclasses
+import itertools
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nli_apps.settings.shared import AppSettings
+from nli_layers.atomic import write_json
+from nli_layers.data.cells import Record
+from nli_layers.data.records import Source
+from nli_layers.data.results import Result, json_line, write_csv, write_json_lines
+from nli_layers.data.rows import Row, RowReader, sides
+from nli_layers.data.splits import count_among, row_hashes
+from nli_layers.data.spool import Spool, in_chunks
+from nli_layers.errors import InputError
+from nli_layers.evaluation.inspection import Facts, facts_table, valid
+from nli_layers.evaluation.report import write_report
+from nli_layers.evaluation.table import print_table
+from nli_layers.tasks.task import Task
+
+log = logging.getLogger(__name__)
+
+MAX_EXPLAINED_ROWS = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class App:
+    """What these commands need of an app.
+
+    Attributes:
+        load: From the settings to the task in their `model`.
+        reading: The section of the settings that `reader` and the task's `evaluate` take.
+        facts: From the task, a file's rows and the settings to what `inspect` says of them.
+        csv_row: From the task, a row's number and its result to its cells in a CSV file.
+    """
+
+    load: Callable[[Any], Task]
+    reading: type
+    reader: Callable[..., RowReader]
+    facts: Callable[[Any, Sequence[Row], Any], Facts]
+    csv_row: Callable[[Any, int, Result], Result]
+
+    def reader_for(self, settings: AppSettings) -> RowReader:
+        return self.reader(**settings.values_for(self.reading))
+
+
+def evaluate(app: App, settings: AppSettings) -> None:
+    assert settings.test_data is not None
+    metrics = app.load(settings).evaluate(
+        settings.test_data, report=settings.report, verbose=True, **settings.values_for(app.reading)
+    )
+    if settings.output:
+        write_json(Path(settings.output), metrics)
+
+
+def predict(app: App, settings: AppSettings, *texts: str) -> None:
+    rows, task = Spool(_input_rows(app, settings, texts)), app.load(settings)
+
+    def results() -> Iterator[Result]:
+        count, unanswered, first = 0, 0, ""
+        for chunk in in_chunks(rows):
+            for row, result in zip(chunk, task.predict(*sides(chunk)), strict=True):
+                count += 1
+                error = row.fault or result.get("error")
+                if error and row.location:
+                    unanswered, first = unanswered + 1, first or f"{row.location}: {error}"
+                row_id = {} if row.id is None else {"id": row.id}
+                yield row_id | result | ({"error": error} if error else {})
+        if unanswered:
+            log.info("%d of %d rows have no answer (the first: %s).", unanswered, count, first)
+
+    write(results(), settings.output, lambda number, result: app.csv_row(task, number, result))
+
+
+def explain(app: App, settings: AppSettings, *texts: str) -> None:
+    rows = list(_input_rows(app, settings, texts, limit=MAX_EXPLAINED_ROWS + 1))
+    if len(rows) > MAX_EXPLAINED_ROWS:
+        log.info("Explaining the first %d rows.", MAX_EXPLAINED_ROWS)
+    heat_maps = app.load(settings).heat_maps(rows[:MAX_EXPLAINED_ROWS])
+    if not heat_maps:
+        raise InputError(
+            f"Nothing to show: there are no rows, or {settings.model} has no attention."
+        )
+    if settings.output:
+        write_report(Path(settings.output), settings.app, heat_maps=heat_maps)
+    else:
+        for heat_map in heat_maps:
+            print_table(heat_map.table())
+        log.info("`output=FILE.html` draws the heat maps.")
+
+
+def inspect(app: App, settings: AppSettings) -> None:
+    reader, task = app.reader_for(settings), app.load(settings)
+    named: dict[str, Sequence[Source | None]] = {
+        "train": settings.train_data,
+        "dev": [settings.dev_data],
+        "test": [settings.test_data],
+        "input": [settings.input],
+    }
+    described, training = {}, None
+    for name, sources in named.items():
+        split = "train" if name == "input" else name
+        if not (files := [reader.everything(source, split) for source in sources if source]):
+            continue
+        rows = list(itertools.chain(*files))
+        described[name] = app.facts(task, rows, settings)
+        if name == "train":
+            training = np.unique(row_hashes(valid(rows)))
+        elif training is not None:
+            described[name]["rows also in training"] = count_among(valid(rows), training)
+        for row in [row for row in rows if row.fault][:3]:
+            log.info("%s: %s.", row.location, row.fault)
+    print_table(facts_table(described))
+    if settings.output:
+        write_json(Path(settings.output), described)
+
+
+def export(app: App, settings: AppSettings) -> None:
+    assert settings.export_dir
+    print(f"Exported to {app.load(settings).export(settings.export_dir)}")
+
+
+SHARED: dict[str, Callable[..., None]] = {
+    command.__name__: command for command in (evaluate, predict, explain, inspect, export)
+}
+
+
+def write(
+    results: Iterable[Result],
+    output: str | None,
+    csv_row: Callable[[int, Result], Result] = lambda _, result: result,
+) -> None:
+    """To the file `output`, or else to standard output."""
+    if not output:
+        sys.stdout.writelines(json_line(result) + "\n" for result in results)
+    elif Path(output).suffix.lower() == ".csv":
+        write_csv(Path(output), itertools.starmap(csv_row, enumerate(results, start=1)))
+    else:
+        write_json_lines(Path(output), results)
+
+
+def _input_rows(
+    app: App, settings: AppSettings, texts: Sequence[str], limit: int | None = None
+) -> Iterable[Row]:
+    reader = app.reader_for(settings)
+    if settings.input:
+        return reader.unlabelled(settings.input, limit=limit)
+    typed = (os.fsencode(text).decode(errors="replace").strip() for text in texts)
+    return [reader.to_row(Record("", dict(zip(reader.columns.order, typed, strict=False))))]

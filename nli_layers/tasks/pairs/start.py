@@ -1,0 +1,143 @@
+"""The classifier that a run starts from: a new one, or one grown from an earlier model."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import numpy as np
+
+from nli_layers.data.batches import chunks
+from nli_layers.data.embeddings import read_word_vectors
+from nli_layers.data.pretrained import Pretrained
+from nli_layers.data.rows import Row
+from nli_layers.data.splits import Splits
+from nli_layers.tasks.pairs.classifier import PairClassifier
+from nli_layers.tasks.pairs.labels import CONTRADICTION, NEUTRAL, NOT_ENTAILMENT, match_label
+from nli_layers.tasks.pairs.parts import backbone_of, embedding_of, logits_of
+from nli_layers.text.scripts import SCRIPTS, trained_scripts
+from nli_layers.text.sentences import split_words
+from nli_layers.text.vocabulary import MARKERS, Vocabulary, VocabularyLimits, count_tokens
+from nli_layers.training.transfer import quantize_like, transfer_weights
+
+log = logging.getLogger(__name__)
+
+# From the size of the vocabulary and the number of labels to an untrained model.
+Build = Callable[[int, int], keras.Model]
+
+
+@dataclasses.dataclass(frozen=True)
+class Lexicon:
+    """The tokens that a new model reads, and what is known of them before training.
+
+    Attributes:
+        tokenizer: A name for `make_tokenizer`.
+        vectors: Pretrained embeddings, by id. The other tokens' start at random.
+        encoder: A pretrained encoder, which brings its own embeddings.
+    """
+
+    vocabulary: Vocabulary
+    tokenizer: str
+    vectors: Mapping[int, np.ndarray] = dataclasses.field(default_factory=dict)
+    encoder: Pretrained | None = None
+
+    @classmethod
+    def of_embeddings(cls, source: str, rows: Sequence[Row], limits: VocabularyLimits) -> Self:
+        """`source` is `random`, a file of word vectors, or a pretrained encoder."""
+        if source == "random":
+            return cls(_grown(Vocabulary(MARKERS), rows, limits), "words")
+        if Path(source).is_file() or source.lower().endswith((".txt", ".vec", ".gz")):
+            vocabulary = _grown(Vocabulary(MARKERS), rows, limits)
+            ids = {token: number for number, token in enumerate(vocabulary.tokens)}
+            found = read_word_vectors(Path(source), ids)
+            log.info("%s has %d of the %d words.", source, len(found), len(ids))
+            return cls(vocabulary, "words", {ids[word]: vector for word, vector in found.items()})
+        pretrained = Pretrained.load(source, "embeddings")
+        vectors = dict(enumerate(pretrained.table()))
+        return cls(Vocabulary(pretrained.tokens), pretrained.tokenizer, vectors)
+
+    @classmethod
+    def of_encoder(cls, pretrained: Pretrained) -> Self:
+        return cls(Vocabulary(pretrained.tokens), pretrained.tokenizer, encoder=pretrained)
+
+    @property
+    def width(self) -> int | None:
+        return next(map(len, self.vectors.values()), None)
+
+
+def new_classifier(
+    lexicon: Lexicon, splits: Splits, build: Build, settings: dict[str, Any]
+) -> PairClassifier:
+    """`settings` say how the model was built, and are stored with it."""
+    model = build(len(lexicon.vocabulary), len(splits.labels))
+    known = {"labels": splits.labels, "tokenizer": lexicon.tokenizer}
+    settings = {**known, "scripts": _scripts(splits.train), **settings}
+    embedding = embedding_of(model)
+    if lexicon.encoder:
+        transfer_weights(lexicon.encoder.backbone, backbone_of(model))
+        # Both sentences and three markers must fit.
+        settings["max_tokens"] = (lexicon.encoder.backbone.max_sequence_length - 3) // 2
+    elif lexicon.vectors:
+        table = embedding.embeddings.numpy()
+        table[list(lexicon.vectors)] = list(lexicon.vectors.values())
+        embedding.embeddings.assign(table)
+        if settings["model"]["int8_embeddings"]:
+            # In training as on disk, so that the stored model is exactly the trained one.
+            embedding.quantize("int8")
+    return PairClassifier(model, {"vocabulary": lexicon.vocabulary}, settings)
+
+
+def grown_classifier(
+    start: PairClassifier, splits: Splits, build: Build, limits: VocabularyLimits
+) -> PairClassifier:
+    """`start`, with room for what is new in the training rows, and not calibrated for them."""
+    learned = start.settings["tokenizer"] == "words"
+    vocabulary = _grown(start.vocabulary, splits.train, limits) if learned else start.vocabulary
+    scripts = sorted({*start.scripts, *_scripts(splits.train)}, key=SCRIPTS.index)
+    changes = {"labels": splits.labels, "temperature": 1.0, "scripts": scripts}
+    return _rebuilt(start, build, vocabulary, start.settings | changes)
+
+
+def relabelled(start: PairClassifier, labels: list[str], build: Build) -> PairClassifier | None:
+    """`start`, choosing among `labels`, if it knows them all."""
+    if new := [label for label in labels if not _columns(label, start.labels)]:
+        log.info("The starting model lacks %s, so it is not scored.", ", ".join(new))
+        return None
+    if labels == start.labels:
+        return start
+    return _rebuilt(start, build, start.vocabulary, start.settings | {"labels": labels})
+
+
+def _rebuilt(
+    start: PairClassifier, build: Build, vocabulary: Vocabulary, settings: dict[str, Any]
+) -> PairClassifier:
+    """With `start`'s weights for every token and label that it knows."""
+    model = build(len(vocabulary), len(settings["labels"]))
+    quantize_like(start.model, model)
+    transfer_weights(start.model, model, skip=[logits_of(model)])
+    old_weights, weights = logits_of(start.model).get_weights(), logits_of(model).get_weights()
+    for column, label in enumerate(settings["labels"]):
+        if columns := _columns(label, start.labels):
+            for old, new in zip(old_weights, weights, strict=True):
+                # Two labels' summed probability is near twice their geometric mean.
+                shift = np.log(len(columns)) if new.ndim == 1 else 0
+                new[..., column] = old[..., columns].mean(axis=-1) + shift
+    logits_of(model).set_weights(weights)
+    return PairClassifier(model, {"vocabulary": vocabulary}, settings)
+
+
+def _columns(label: str, known: list[str]) -> list[int]:
+    """Those of the `known` labels that make up `label`."""
+    parts = [NEUTRAL, CONTRADICTION] if label == NOT_ENTAILMENT else []
+    return sorted({known.index(x) for part in (label, *parts) if (x := match_label(part, known))})
+
+
+def _scripts(rows: Sequence[Row]) -> list[str]:
+    return trained_scripts(text for row in rows for text in row.texts)
+
+
+def _grown(vocabulary: Vocabulary, rows: Sequence[Row], limits: VocabularyLimits) -> Vocabulary:
+    counts = count_tokens(map(split_words, chunks([text for row in rows for text in row.texts])))
+    return vocabulary.grown(counts, limits)

@@ -1,0 +1,73 @@
+"""A question and the turns of its answer, as one sequence of tokens with their speakers."""
+
+import dataclasses
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from nli_layers.tasks.summaries.roles import ANSWERER, ASKER, OWNER
+from nli_layers.text.characters import bounded_utf8, cut
+from nli_layers.text.prose import collapse_spaces, split_prose
+from nli_layers.text.vocabulary import BEGIN, END
+
+# What is read of each text, before placeholders are dropped and the model's own cuts apply.
+MAX_CHARACTERS = 20_000
+PLACEHOLDERS = r"\[(?:语音|图片|视频|表情)\]|<file_[a-z]+>"
+_MARK = f"[{ASKER}{ANSWERER}{OWNER}]"
+
+
+@dataclasses.dataclass(frozen=True)
+class ChatFormat:
+    """How a chat is read. The apps' settings of these names explain."""
+
+    question_characters: int
+    answer_characters: int
+    drop_placeholders: bool
+    speaker_roles: bool
+
+
+class Source(NamedTuple):
+    tokens: tf.RaggedTensor
+    roles: tf.RaggedTensor
+    truncated: tf.Tensor
+
+
+def marked_turns(text: tf.Tensor, drop_placeholders: bool, speaker_roles: bool) -> tf.Tensor:
+    """Each turn that says something, behind its role's mark. A `|` or a line break ends a turn."""
+    text = collapse_spaces(tf.strings.regex_replace("|" + text, r"[\r\n]", "|"))
+    rewrites = [(PLACEHOLDERS, " "), (" +", " ")] if drop_placeholders else []
+    if speaker_roles:
+        rewrites += [(r"\| ?车主说[：:]", OWNER), (r"\| ?技师说[：:]", ANSWERER)]
+    rewrites += [(r"\|", ANSWERER), (rf"(?: ?{_MARK})* ?({_MARK}) ?", r"\1"), (f"{_MARK}? ?$", "")]
+    for pattern, rewrite in rewrites:
+        text = tf.strings.regex_replace(text, pattern, rewrite)
+    return text
+
+
+def read_chat(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> Source:
+    """The begin marker, then each turn of the question and of the answer with an end marker."""
+
+    def read(text: tf.Tensor, characters: int) -> tuple[tf.Tensor, tf.Tensor]:
+        text, too_long = bounded_utf8(text, MAX_CHARACTERS)
+        turns = marked_turns(text, form.drop_placeholders, form.speaker_roles)
+        kept, was_cut = cut(turns, characters + 1)  # The first mark is free.
+        return tf.strings.regex_replace(kept, f"{_MARK}$", ""), too_long | was_cut
+
+    question, question_cut = read(question, form.question_characters)
+    answer, answer_cut = read(answer, form.answer_characters)
+    question = tf.strings.regex_replace(question, _MARK, ASKER)
+    question = tf.where(question == "", ASKER, question)
+    tokens = split_prose(question + answer + ANSWERER)
+
+    # Every row opens with a mark, so counting marks through the batch finds each token's own.
+    flat = tokens.flat_values
+    role = tf.add_n(
+        [ord(mark) * tf.cast(flat == mark, tf.int32) for mark in (ASKER, ANSWERER, OWNER)]
+    )
+    is_mark = role > 0
+    roles = tf.gather(tf.boolean_mask(role, is_mark), tf.cumsum(tf.cast(is_mark, tf.int32)) - 1)
+    is_first = tf.ragged.range(tokens.row_lengths()).flat_values == 0
+    flat = tf.where(is_first, BEGIN, tf.where(is_mark, END, flat))
+    return Source(
+        tokens.with_flat_values(flat), tokens.with_flat_values(roles), question_cut | answer_cut
+    )

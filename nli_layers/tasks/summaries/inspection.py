@@ -1,0 +1,28 @@
+"""What `inspect` says of chats and their summaries."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nli_layers.data.rows import Row
+from nli_layers.evaluation.inspection import Facts, row_facts, token_facts, valid
+from nli_layers.tasks.summaries.metrics import reference_bigrams
+from nli_layers.tasks.summaries.start import tokenised
+from nli_layers.tasks.summaries.summarizer import Summarizer
+
+
+def chat_facts(task: Summarizer, rows: Sequence[Row]) -> Facts:
+    facts = row_facts(rows)
+    if not (rows := valid(rows)):
+        return facts
+    sources, summaries = tokenised(rows, task.format)
+    source_ids = (task.source_vocabulary.ids(source.tokens) for source in sources)
+    bigrams = reference_bigrams(rows, task.format)
+    return {
+        **facts,
+        **token_facts("source", source_ids, task.source_vocabulary.unknown_id),
+        **token_facts("summary", map(task.vocabulary.ids, summaries), task.vocabulary.unknown_id),
+        "rows cut": sum(int(np.sum(source.truncated)) for source in sources),
+        "summary bigrams in the whole source": bigrams["whole"],
+        "summary bigrams in the cut source": bigrams["cut"],
+    }

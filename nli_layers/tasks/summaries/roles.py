@@ -1,0 +1,5 @@
+"""Who is speaking."""
+
+# Control characters that open a turn. None survives in a user's text. A role's id is its code.
+ASKER, ANSWERER, OWNER = "\x01", "\x02", "\x03"
+ROLE_COUNT = 4

@@ -1,5 +1,0 @@
-"""Who is speaking. Apart from the graph ops, so that a model can be built without TensorFlow."""
-
-# Control characters that open a turn. None survives in a user's text. A role's id is its code.
-ASKER, ANSWERER, OWNER = "\x01", "\x02", "\x03"
-ROLE_COUNT = 4

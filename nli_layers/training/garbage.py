@@ -1,0 +1,16 @@
+"""Spares a run Python's search for reference cycles."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def rare_collections() -> Iterator[None]:
+    """Rows and graphs are millions of long-lived objects, and searching them often is slow."""
+    before = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

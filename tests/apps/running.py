@@ -1,0 +1,66 @@
+"""Runs an app in this process: a whole command, or only as far as its first steps."""
+
+import contextlib
+import io
+import sys
+from typing import NamedTuple
+from unittest import mock
+
+from nli_apps import autosum, cli, snli
+from nli_apps.flag_parsing import training_settings
+from nli_apps.settings.autosum import AutosumSettings
+from nli_apps.settings.snli import SnliSettings
+from nli_layers.tasks.run import Run, RunSettings
+from nli_layers.training.cluster import Cluster
+from nli_layers.training.settings import TrainingSettings
+from nli_layers.training.trainer import Trainer
+from tests.shipped import sample
+
+APPS = {"snli": snli, "autosum": autosum}
+SETTINGS = {"snli": SnliSettings, "autosum": AutosumSettings}
+# For a process of its own, what the fixture `no_report` does.
+NO_REPORT = """
+from nli_layers import tasks
+tasks.assess.write_report = lambda *_: None
+tasks.PairClassifier.heat_maps = tasks.Summarizer.heat_maps = lambda *_: []
+"""
+
+
+class Printed(NamedTuple):
+    out: str
+    err: str
+
+
+def run_command(app, *arguments, status=0):
+    streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]
+    with (
+        mock.patch.object(sys, "argv", [app, *map(str, arguments)]),
+        contextlib.redirect_stdout(streams[0]),
+        contextlib.redirect_stderr(streams[1]),
+    ):
+        try:
+            cli.main(SETTINGS[app])
+            actual = 0
+        except SystemExit as stop:
+            actual = stop.code
+    printed = Printed(*(stream.buffer.getvalue().decode() for stream in streams))
+    assert actual == status, printed.err
+    return printed
+
+
+def trainer(app, rows=None, flagfile=None, start=None, **keywords):
+    """What the app's `train` would run, by default on the samples. It writes nothing."""
+    rows = rows or sample(app, "train")
+    given = {"train_data": rows, "dev_data": rows, "run_dir": "/nonexistent", **keywords}
+    settings = training_settings(SETTINGS[app], flagfile, given)
+    run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), Cluster())
+    if app == "snli":
+        splits = snli.read_splits(settings, run, start)
+    else:
+        splits = autosum.read_splits(settings, run)
+    return Trainer(APPS[app].new_objective(settings, run, splits, start), run.training, run.folder)
+
+
+def steps(trainer):
+    """Takes them all, and gives each one's metrics."""
+    return [trainer.train_on(batch, epoch) for epoch, batch in trainer.batches()]

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from nli_layers.tasks.pairs.augmentation import KINDS, PairMaker
+
+PAIRS = [
+    ("Red cars stop.", "Cars are red."),
+    ("Red cars stop.", "Nothing moves."),
+    ("Blue boats go.", "Boats stop."),
+]
+# Only these have neighbours: each other.
+MAKER = PairMaker(PAIRS, ["red", "blue", "green"], np.float32([[1, 0], [1, 1], [1, 0.1]]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        (
+            "edited",
+            {
+                ("Red cars stop.", "Cars are blue."),
+                ("Blue cars stop.", "Cars are red."),
+                ("Blue cars stop.", "Cars are blue."),
+                ("Blue cars stop.", "Nothing moves."),
+                ("Red boats go.", "Boats stop."),
+            },
+        ),
+        ("other", {("Red cars stop.", "Boats stop.")}),
+        (
+            "swapped",
+            {(b, a) for a, b in PAIRS}
+            | {("Cars are red.", "Nothing moves."), ("Nothing moves.", "Cars are red.")},
+        ),
+        (
+            "one_word",
+            {
+                (f"{a} {rest}", f"{b} {rest}")
+                for a, b in (("Red", "Blue"), ("Blue", "Red"))
+                for rest in ("cars stop.", "boats go.")
+            },
+        ),
+    ],
+)
+def test_asked_for_too_many_it_gives_each_possible_pair_once(kind, expected):
+    assert sorted(MAKER.new_pairs(kind, 100, seed=0)) == sorted(expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_asking_for_more_keeps_the_first_pairs(kind):
+    assert list(MAKER.new_pairs(kind, 2, seed=3)) == list(MAKER.new_pairs(kind, 4, seed=3))[:2]

@@ -1,0 +1,73 @@
+import collections
+from typing import NamedTuple
+
+import pytest
+import tensorflow as tf
+
+from nli_layers import Encoded
+from nli_layers.tasks import Summarizer
+from nli_layers.tasks.summaries import sampling
+from nli_layers.tasks.summaries.consensus import agreement, consensus
+from nli_layers.text.vocabulary import MARKERS, Vocabulary
+from tests.shipped import sample_pairs
+
+
+def test_agreement_is_the_competitions_score_against_each_sample():
+    scores = agreement(tf.constant(["甲乙 丙", ""]), tf.constant(["甲丙丁戊", ""]))
+    precision, recall = 2 / 3, 2 / 4
+    f = 2.44 * precision * recall / (recall + 1.44 * precision)
+    assert scores.numpy().tolist() == pytest.approx([f / 2, 0])
+
+
+@pytest.mark.parametrize(
+    ("kinds", "expected"),
+    [
+        (["extracts"], "查油路。换火花塞。"),
+        (["samples"], "先查油路。换火花塞。"),
+        (["extracts", "samples"], "先查油路。换火花塞。"),
+    ],
+)
+def test_the_candidate_nearest_to_the_samples_wins(kinds, expected):
+    sentences = tf.constant(["查油路。", "我看看图片再说吧。", "换火花塞，"])
+    samples = tf.constant(["换火花塞", "先查油路。换火花塞。", "先查油路。换火花塞了"])
+    assert consensus(sentences, samples, kinds, padding=0)[0].numpy().decode() == expected
+
+
+def test_padding_favours_the_longer_extract():
+    sentences, samples = (
+        tf.constant(["换火花塞。", "再看看油路。"]),
+        tf.constant(["换火花塞。查油"]),
+    )
+    short, long = (consensus(sentences, samples, ["extracts"], n)[0].numpy() for n in (0, 30))
+    assert (short.decode(), long.decode()) == ("换火花塞。", "换火花塞。再看看油路。")
+
+
+class Constants(NamedTuple):
+    source_ids: tf.Tensor
+
+
+class Table:
+    """Writes the markers or `a`, `b` and `c` with fixed probabilities."""
+
+    def start(self, source, max_length):
+        return tf.zeros([1]), Constants(source.source_ids)
+
+    def step(self, ids, state, constants):
+        probabilities = tf.constant([[0.0, 0.0, 0.0, 0.1, 0.45, 0.3, 0.15]])
+        return tf.tile(tf.math.log(probabilities), [tf.size(ids), 1]), state, None
+
+
+def test_samples_follow_the_model_and_cutting_the_tail_does_not_shorten_them(monkeypatch):
+    monkeypatch.setattr(sampling, "CHOICES", 2)
+    source = Encoded(None, tf.ones([1, 1], tf.int32), None)
+    ids = sampling.sample(Table(), source, Vocabulary([*MARKERS, *"abc"]), 20_000, 2).numpy()
+    shares = {k: n / len(ids) for k, n in collections.Counter(ids[:, 0].tolist()).items()}
+    assert shares == pytest.approx({0: 0.1, 4: 0.54, 5: 0.36}, abs=0.01)
+    assert not ids[ids[:, 0] == 0].any()
+
+
+def test_a_row_gets_the_same_bits_in_any_batch():
+    task, pairs = Summarizer.load().changed(decoding="consensus"), sample_pairs("autosum")[:5]
+    alone = [task.predict([question], [answer])[0] for question, answer in pairs]
+    assert task.predict(*zip(*pairs, strict=True)) == alone
+    assert all(0 < result["score"] <= 1 for result in alone)

@@ -1,0 +1,89 @@
+"""Stock Keras and keras-hub say what is right."""
+
+import keras
+import keras_hub
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+from nli_layers import CrossEncoder, MaskedPooling
+from nli_layers.training.cpu_layers import with_cpu_layers
+from nli_layers.training.recurrence import CpuBidirectional
+from tests.layers.arrays import assert_close, normal, randomise
+from tests.serving.exports import op_names
+
+RIGHT_PADDED = np.int32([[1, 2, 3, 4, 5], [6, 0, 0, 0, 0], [2, 4, 6, 0, 0]])
+WITH_HOLES = np.int32([[0, 0, 3, 4, 5], [6, 0, 0, 1, 0], [0, 0, 0, 0, 0]])
+
+
+def around(rnn, with_initial_state=False, **options):
+    ids = keras.Input((None,), dtype="int32")
+    x = layers.Embedding(7, 3, mask_zero=True)(ids)
+    state = [layers.Dense(2)(x[:, 0])] * 2 if with_initial_state else None
+    outputs = keras.tree.flatten(layers.Bidirectional(rnn, **options)(x, initial_state=state))
+    if rnn.return_sequences:
+        outputs.append(MaskedPooling(["mean"])(outputs[0]))  # It needs the mask.
+    model = keras.Model(ids, outputs)
+    randomise(model, np.random.default_rng(0))
+    return model
+
+
+def outputs_and_gradients(model, weights, ids, training):
+    with tf.GradientTape() as tape:
+        outputs = keras.tree.flatten(model(ids, training=training))
+        loss = sum(tf.reduce_sum(tf.sin(x * (n + 2))) for n, x in enumerate(outputs))
+    return outputs, [tf.convert_to_tensor(x) for x in tape.gradient(loss, weights)]
+
+
+@pytest.mark.parametrize("kind", [layers.LSTM, layers.GRU])
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("sequences", [False, True])
+def test_outputs_states_and_gradients_are_keras_own_under_any_mask(kind, training, sequences):
+    stock = around(kind(2, return_sequences=sequences, return_state=sequences))
+    fast, weights = with_cpu_layers(stock), stock.trainable_weights
+    assert CpuBidirectional in map(type, fast.layers)
+    traced = tf.function(
+        lambda ids: outputs_and_gradients(fast, weights, ids, training),
+        input_signature=[tf.TensorSpec([None, None], tf.int32)],
+        autograph=False,
+    )
+    for ids in map(tf.constant, (RIGHT_PADDED, WITH_HOLES)):
+        assert_close(traced(ids), outputs_and_gradients(stock, weights, ids, training))
+
+
+@pytest.mark.parametrize(
+    ("rnn", "options"),
+    [
+        (lambda: layers.LSTM(2, activation="relu"), {}),
+        (lambda: layers.LSTM(2, recurrent_activation="hard_sigmoid"), {}),
+        (lambda: layers.LSTM(2, use_bias=False), {}),
+        (lambda: layers.LSTM(2, dropout=0.5), {}),
+        (lambda: layers.LSTM(2, recurrent_dropout=0.5), {}),
+        (lambda: layers.GRU(2, go_backwards=True), {"backward_layer": layers.GRU(2)}),
+        (lambda: layers.GRU(2, reset_after=False), {}),
+        (lambda: layers.SimpleRNN(2), {}),
+        (lambda: layers.GRU(2), {"merge_mode": "sum"}),
+        (lambda: layers.GRU(2), {"backward_layer": layers.GRU(2, "relu", go_backwards=True)}),
+    ],
+)
+def test_any_other_cell_is_left_to_keras(rnn, options):
+    stock = around(rnn(), **options)
+    assert with_cpu_layers(stock) is stock
+
+
+def test_an_initial_state_is_left_to_keras():
+    stock = around(layers.GRU(2), with_initial_state=True)
+    assert_close(with_cpu_layers(stock)(RIGHT_PADDED), stock(RIGHT_PADDED))
+
+
+def test_a_berts_outputs_and_gradients_are_its_own_without_a_power():
+    backbone = keras_hub.models.BertBackbone(7, 2, 2, 4, 6, dropout=0, max_sequence_length=9)
+    ids = [keras.Input((None,), dtype="int32") for _ in "ab"]
+    stock = keras.Model(ids, CrossEncoder(backbone)(*ids))
+    stock.set_weights([normal(np.random.default_rng(0), *w.shape) for w in stock.weights])
+    weights = [weight for weight in stock.trainable_weights if "pooled" not in weight.path]
+    fast, given = with_cpu_layers(stock), [tf.constant(RIGHT_PADDED)] * 2
+    traced = tf.function(lambda: outputs_and_gradients(fast, weights, given, True), autograph=False)
+    assert "Pow" not in op_names(traced.get_concrete_function().graph.as_graph_def())
+    assert_close(traced(), outputs_and_gradients(stock, weights, given, True), 1e-3)
