@@ -9,8 +9,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The same kernels here and in subprocesses: other rounding could change a random sample.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 # Each core has a worker of its own.
-ONE_THREAD = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
-for name in ONE_THREAD:
+for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"):
     os.environ.setdefault(name, "1")
 # Tracing a graph makes many objects, and little garbage.
 gc.set_threshold(100_000)
@@ -31,13 +30,6 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
-
-
-@pytest.fixture
-def threads(monkeypatch):
-    """Processes that are started from here have TensorFlow's usual threads."""
-    for name in ONE_THREAD:
-        monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

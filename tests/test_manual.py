@@ -18,7 +18,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 
 def test_the_python_example_runs():
     scope = {}
-    exec(python_blocks("docs/training.md")[0], scope)
+    exec(python_blocks("docs/python.md")[0], scope)
     assert scope["labels"][0]["label"] == "entailment"
     assert scope["labels"][0]["probabilities"][0] > 0.8
     [result] = scope["summaries"]

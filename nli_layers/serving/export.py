@@ -32,13 +32,16 @@ def export_version(
     # The archive finds the weights by itself; tracking the model too would store them twice.
     for table in tables:
         archive.track(table)
-    for name, function in signatures.items():
-        archive.add_endpoint(name, _taking_empty_batches(function), specs)
+    with _without_cudnn(model):
+        for name, function in signatures.items():
+            # Traced here, once. The archive would trace a plain function twice.
+            endpoint = tf.function(_taking_empty_batches(function), autograph=False)
+            archive.add_endpoint(name, endpoint.get_concrete_function(*specs), specs)
 
     newest = newest_version(export_dir)
     version = export_dir / str(int(newest.name) + 1 if newest else 1)
     # The server polls for numbered folders, so it must not see this one until it is whole.
-    with staged(version) as draft, _without_cudnn(model):
+    with staged(version) as draft:
         archive.write_out(str(draft), verbose=False)
         write_warmup_requests(draft, example)
     return version

@@ -69,6 +69,10 @@ class Task(abc.ABC):
         settings: dict[str, Any],
         folder: Path | None = None,
     ) -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise InputError(
+                "Tasks need Keras's TensorFlow back end: set KERAS_BACKEND=tensorflow."
+            )
         self.model = model
         self.vocabularies = dict(vocabularies)
         self.settings = settings

@@ -1,8 +1,26 @@
+import functools
 import string
+from pathlib import Path
 
 import pytest
 
+from nli_layers.tasks.task import Task
 from tests.apps.running import run_command
+from tests.manual import ROOT
+
+LOAD = Task.load.__func__
+load_once = functools.cache(LOAD)
+
+
+@pytest.fixture(autouse=True)
+def shipped_models_load_once(monkeypatch):
+    """Those in the repository never change, and each would be traced again in every test."""
+
+    def load(kind, folder=None):
+        path = Path(folder or ROOT / "apps/presets" / kind.name).resolve()
+        return load_once(kind, path) if path.is_relative_to(ROOT) else LOAD(kind, folder)
+
+    monkeypatch.setattr(Task, "load", classmethod(load))
 
 
 @pytest.fixture

@@ -18,12 +18,6 @@ from tests.shipped import sample
 
 APPS = {"snli": snli, "autosum": autosum}
 SETTINGS = {"snli": SnliSettings, "autosum": AutosumSettings}
-# For a process of its own, what the fixture `no_report` does.
-NO_REPORT = """
-from nli_layers import tasks
-tasks.assess.write_report = lambda *_: None
-tasks.PairClassifier.heat_maps = tasks.Summarizer.heat_maps = lambda *_: []
-"""
 
 
 class Printed(NamedTuple):

@@ -10,6 +10,7 @@ import scipy.spatial
 from nli_apps import autosum
 from nli_layers.errors import InputError
 from nli_layers.tasks import Summarizer
+from nli_layers.tasks.publishing import objection
 from tests.apps.running import steps, trainer
 from tests.serving.exports import check_export
 from tests.shipped import PRESETS, sample, sample_pairs
@@ -49,21 +50,26 @@ def test_a_run_checks_dev_when_it_is_due_and_reports_the_baselines(trained):
     assert "longest turn" in (run / "report.html").read_text("utf-8")
 
 
-def test_a_summariser_that_copies_is_not_replaced_by_one_that_does_not(trained, no_report, capsys):
-    folder, _ = trained
+def test_the_pointer_learns_to_copy_tokens_that_it_has_never_seen():
     rows = [
         ("用什么机油", f"技师说：你好，用{n}W-{n}x就行", f"建议{n}W-{n}x机油") for n in range(60)
     ]
     settings = {"units": 12, "embedding_width": 12, "batch_size": 6, "dropout": 0, "min_count": 3}
-    settings |= {"max_length": 8, "export_dir": folder / "saved_models/autosum"}
-    task = autosum.train(
-        rows, epochs=12, dev_every=12, learning_rate=0.03, run_dir=folder / "good", **settings
-    )
-    # The pointer copies a token that it has never seen.
-    assert task.predict(["用什么机油"], ["你好，用5W-30就行"])[0]["summary"] == "建议5W-30机油"
-    autosum.train(rows, epochs=1, pointer=False, run_dir=folder / "bad", **settings)
-    assert "autosum/2 scores 100.0" in capsys.readouterr().err
-    assert not (folder / "saved_models/autosum/3").exists()
+    steps(run := trainer("autosum", rows, epochs=12, learning_rate=0.03, **settings))
+    [result] = run.objective.task.predict(["用什么机油"], ["你好，用5W-30就行"])
+    assert result["summary"] == "建议5W-30机油"
+
+
+def test_a_summariser_that_scores_less_may_not_replace_the_export(trained):
+    folder, served = trained
+    pairs = sample_pairs("autosum")[:4]
+    rows = [
+        (*pair, x["summary"])
+        for pair, x in zip(pairs, served.predict(*zip(*pairs, strict=True)), strict=True)
+    ]
+    objective = trainer("autosum", rows, keep_best_by="exact_match", **TINY).objective
+    compared = folder / "saved_models/autosum/1", Summarizer.load(), objective.dev_rows
+    assert objection(*compared, objective.row_scores).endswith("autosum/1 scores 100.0")
 
 
 def test_the_reference_recipe_takes_steps_with_its_variants(caplog):

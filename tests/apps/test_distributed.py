@@ -1,23 +1,21 @@
 """Real processes on loopback, and logical devices, against one plain process."""
 
 import json
-import os
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 from nli_layers.tasks import PairClassifier
 from nli_layers.tasks.pairs.objective import PairObjective
-from tests.apps.running import NO_REPORT, trainer
+from tests.apps.processes import AppProcess
+from tests.apps.running import trainer
 from tests.serving.exports import check_export
 from tests.shipped import sample, sample_pairs
 
-pytestmark = pytest.mark.usefixtures("threads", "no_report")
+pytestmark = pytest.mark.usefixtures("no_report")
 # Neither file divides into even shares, and each ends in a batch of one row.
 SHARED = ["--units=4", "--embedding_width=6", "--dropout=0", "--epochs=2", "--clip_norm=0.05"]
 FLAGS = {
@@ -27,11 +25,6 @@ FLAGS = {
         *("--teacher_forcing=0.5", "--coverage_weight=1"),
     ],
 }
-ON_TWO_DEVICES = """
-import tensorflow as tf
-[cpu] = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-"""
 
 
 def arguments(app):
@@ -39,36 +32,21 @@ def arguments(app):
     return [*data, *SHARED, *FLAGS[app], "--export_dir="]
 
 
-def start(app, folder, *extra, before="", **environment):
-    folder.mkdir(exist_ok=True)
-    script = f"{before}\n{NO_REPORT}\nfrom nli_apps import cli\ncli.{app}()"
-    return subprocess.Popen(
-        [sys.executable, "-c", script, *arguments(app), *extra],
-        cwd=folder,
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""} | environment,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-
-
 def start_workers(app, folder, *extra):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
     configs = [{"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2)]
     return [
-        start(app, folder / f"worker_{n}", *extra, TF_CONFIG=json.dumps(config))
+        AppProcess(
+            app, [*arguments(app), *extra], folder / f"worker_{n}", TF_CONFIG=json.dumps(config)
+        )
         for n, config in enumerate(configs)
     ]
 
 
 def finish(*processes):
-    try:
-        errors = [process.communicate(timeout=600)[1] for process in processes]
-    finally:
-        for process in processes:
-            process.kill()
-    assert not any(process.returncode for process in processes), "\n".join(errors)
+    statuses, errors = zip(*(process.finish() for process in processes), strict=True)
+    assert set(statuses) == {0}, "\n".join(errors)
     return errors
 
 
@@ -92,7 +70,7 @@ def test_two_devices_and_two_workers_reach_the_weights_of_one(app, command, tmp_
             command(app, *arguments(app), status=130)
         shutil.copytree("runs", tmp_path / "worker_0/runs")
     workers = start_workers(app, tmp_path)
-    devices = start(app, tmp_path / "devices", before=ON_TWO_DEVICES)
+    devices = AppProcess(app, arguments(app), tmp_path / "devices", cpu_devices=2)
     try:
         command(app, *arguments(app))
     finally:

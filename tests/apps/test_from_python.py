@@ -142,6 +142,14 @@ def test_evaluate_gives_the_same_for_a_file_and_for_its_rows_in_any_form():
         task.evaluate(frame, premis_column="text")
 
 
+def test_the_manuals_training_examples_run(folder, no_report):
+    scope = {}
+    for block in python_blocks("docs/python.md")[1:]:
+        exec(block, scope)
+    assert scope["classifier"].settings["build"] == "bag_of_words"
+    assert scope["classifier"].labels == ["entailment", "contradiction"]
+
+
 def test_the_readmes_training_example_runs(folder, no_report, monkeypatch):
     monkeypatch.setattr(PairClassifier, "export", lambda *_: "elsewhere")
     for name in ("train", "test"):

@@ -46,7 +46,9 @@ def bilstm(inputs):
 def test_pair_models_have_the_recipes_sizes_and_ignore_padding(argument, joined, extra):
     model = pair_model(argument)
     assert model.count_params() == 10 * 300 + bilstm(300) + extra + (joined + 1) * 512 + 513 * 3
-    padded, bare = (model({"premise": x, "hypothesis": x[:, 1:]}) for x in (IDS, IDS[1:, :3]))
+    # JAX would compile each eager op on its own.
+    predict = model.predict_on_batch if keras.backend.backend() == "jax" else model
+    padded, bare = (predict({"premise": x, "hypothesis": x[:, 1:]}) for x in (IDS, IDS[1:, :3]))
     np.testing.assert_allclose(*map(keras.ops.convert_to_numpy, (padded[1:], bare)), atol=1e-5)
 
 

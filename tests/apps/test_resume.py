@@ -1,38 +1,32 @@
 """Real processes, stopped by real signals."""
 
 import signal
-import subprocess
-import sys
 import time
 
 import numpy as np
 
-from tests.apps.running import NO_REPORT
+from tests.apps.processes import AppProcess
 from tests.shipped import sample
 
 ARGUMENTS = [
-    *(sys.executable, "-c", f"{NO_REPORT}\nfrom nli_apps import cli\ncli.autosum()"),
     f"--train_data={sample('autosum', 'train')}",
     *("--units=6", "--embedding_width=6", "--attention_units=4", "--max_length=4", "--epochs=4"),
     *("--patience=0", "--batch_size=4", "--final_teacher_forcing=0.5", "--seed=5", "--export_dir="),
+    "--run_dir=.",
 ]
 
 
 def train(folder, stop_when=None, stop_with=None):
     """The exit status and the messages of a run that is signalled once a pattern matches."""
-    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*ARGUMENTS, f"--run_dir={folder}"], **options) as process:
-        while stop_when and process.poll() is None and not any(folder.glob(stop_when)):
-            time.sleep(0.001)
-        if stop_with:
-            process.send_signal(stop_with)
-        errors = process.communicate()[1]
-    return process.returncode, errors
+    process = AppProcess("autosum", ARGUMENTS, folder)
+    while stop_when and process.is_alive() and not any(folder.glob(stop_when)):
+        time.sleep(0.001)
+    if stop_with:
+        process.send(stop_with)
+    return process.finish()
 
 
-def test_a_run_that_is_interrupted_and_then_killed_in_a_save_ends_as_an_undisturbed_one(
-    tmp_path, threads
-):
+def test_a_run_that_is_interrupted_and_then_killed_in_a_save_ends_as_an_undisturbed_one(tmp_path):
     stopped, whole = tmp_path / "stopped", tmp_path / "whole"
     status, errors = train(stopped, "checkpoint.npz", signal.SIGINT)
     assert status == 130 and "Saved at step" in errors and "Traceback" not in errors

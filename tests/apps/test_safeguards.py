@@ -32,7 +32,7 @@ def versions():
     return sorted(path.name for path in Path("saved_models/snli").iterdir())
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def preset():
     return PairClassifier.load()
 

@@ -116,20 +116,22 @@ class PairClassifier(Task):
         return {key: outputs[key] for key in ("label", "probabilities", "truncated", "error")}
 
     def explain(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
-        (a, a_cut), (b, b_cut) = self.tokenize(premise), self.tokenize(hypothesis)
+        # Both sides are read in one pass, which halves the number of ops.
+        rows, texts = tf.size(premise), tf.concat([premise, hypothesis], axis=0)
+        tokens, truncated = self.tokenize(texts)
+        a, b = tokens[:rows], tokens[rows:]
         ids = {"premise": self.vocabulary.ids(a), "hypothesis": self.vocabulary.ids(b)}
         outputs = self._network({name: side.to_tensor() for name, side in ids.items()})
-        error = self._error("premise", premise, a)
-        error = tf.where(error != "", error, self._error("hypothesis", hypothesis, b))
+        error = self._errors(texts, tokens)
         answered = error == ""
         logits = tf.where(answered[:, None], outputs["logits"] / self.temperature, 0.0)
         labels = tf.constant(self.labels)
         explained = {
             "label": tf.where(answered, tf.gather(labels, tf.argmax(logits, axis=1)), ""),
             "probabilities": tf.nn.softmax(logits),
-            "truncated": a_cut | b_cut,
+            "truncated": truncated[:rows] | truncated[rows:],
             "error": error,
-            "labels": tf.tile(labels[None], [tf.shape(premise)[0], 1]),
+            "labels": tf.tile(labels[None], [rows, 1]),
             "premise_tokens": a.to_tensor(),
             "hypothesis_tokens": b.to_tensor(),
         }
@@ -138,12 +140,14 @@ class PairClassifier(Task):
             explained["hypothesis_attention"] = tf.reduce_mean(outputs["b_to_a"], axis=1)
         return explained
 
-    def _error(self, side: str, text: tf.Tensor, tokens: tf.RaggedTensor) -> tf.Tensor:
-        """For each text, why it cannot be judged, or else `""`."""
-        foreign = is_foreign(bounded_utf8(text, MAX_CHARACTERS)[0], self.scripts)
-        cause = (
-            f"the {side} is mostly in a script that the model was not trained on "
+    def _errors(self, texts: tf.Tensor, tokens: tf.RaggedTensor) -> tf.Tensor:
+        """For each pair, why it cannot be judged, or `""`. The premises come first in `texts`."""
+        foreign = is_foreign(bounded_utf8(texts, MAX_CHARACTERS)[0], self.scripts)
+        unknown = (
+            "is mostly in a script that the model was not trained on "
             f"(it knows {', '.join(self.scripts)})"
         )
-        is_empty = tokens.row_lengths() <= 2
-        return tf.where(foreign, cause, tf.where(is_empty, f"the {side} is empty", ""))
+        causes = tf.where(foreign, unknown, tf.where(tokens.row_lengths() > 2, "", "is empty"))
+        premise, hypothesis = tf.split(causes, 2)
+        second = tf.where(hypothesis != "", "the hypothesis " + hypothesis, "")
+        return tf.where(premise != "", "the premise " + premise, second)
