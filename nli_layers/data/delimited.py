@@ -126,8 +126,7 @@ def _find_table(text: files.Text, columns: Columns) -> _Table:
         delimiter: [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
         for delimiter in DELIMITERS
     }
-    # If only the first column is wanted, a bar is far likelier to part a chat's turns.
-    likeliest, width = _likeliest(DELIMITERS[:-1] if columns.numbers == [1] else DELIMITERS, lines)
+    likeliest, width = _likeliest(lines, max(columns.numbers, default=0))
     tried = [likeliest] if columns.numbers else DELIMITERS
     if headers := {d: header for d in tried if (header := find_header(tops[d], columns, width))}:
         delimiter = min(
@@ -146,8 +145,10 @@ def _find_table(text: files.Text, columns: Columns) -> _Table:
     raise InputError(f"{text.name}, line {line}: {complaint}.")
 
 
-def _likeliest(delimiters: str, lines: Sequence[str]) -> tuple[str, int]:
+def _likeliest(lines: Sequence[str], last_wanted: int) -> tuple[str, int]:
     """The delimiter that splits the most lines into equally many cells, and their number."""
+    # If only the first column is wanted, a bar is far likelier to part a chat's turns.
+    delimiters = DELIMITERS.replace("|", "") if last_wanted == 1 else DELIMITERS
     bare = list(filter(str.strip, re.split("[\r\n]", re.sub('"[^"]*"', "x", "".join(lines)))))
     counts = collections.Counter(
         (delimiter, line.count(delimiter) + 1)
@@ -155,5 +156,5 @@ def _likeliest(delimiters: str, lines: Sequence[str]) -> tuple[str, int]:
         for line in bare
         if delimiter in line
     )
-    agreed = [found for found, count in counts.most_common(1) if count >= len(bare) / 2]
-    return agreed[0] if agreed else ("\t", 1)
+    agreed = [found for found, count in counts.most_common() if count >= len(bare) / 2]
+    return min(agreed, key=lambda found: found[1] < last_wanted, default=("\t", 1))

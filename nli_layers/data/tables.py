@@ -108,8 +108,10 @@ def _header(line: int, cells: list[str]) -> Header:
 
 def _repeats(cells: Sequence[str], names: Sequence[str]) -> bool:
     """Files that were joined end to end have their header more than once."""
-    same = (canonical(cell) == name for cell, name in zip(cells, names, strict=False))
-    return 0 < len(names) <= len(cells) and len(cells[0]) < 100 and all(same)
+    # The lengths settle it for nearly every row, and cost far less to compare.
+    if not 0 < len(names) <= len(cells) or len(cells[0]) > len(names[0]) + 10:
+        return False
+    return all(canonical(cell) == name for cell, name in zip(cells, names, strict=False))
 
 
 def _is_numbered(cells: Sequence[str]) -> bool:

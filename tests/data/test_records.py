@@ -229,6 +229,11 @@ def test_a_number_is_a_columns_position_unless_the_header_has_it(read, form):
     assert [record.fields for record in read(BY_POSITION[form], columns)] == OBJECTS
 
 
+def test_without_a_header_the_delimiter_must_give_the_wanted_columns(read):
+    [record] = read("a; b,c,d\n", PAIR_COLUMNS.renamed({"premise": "1", "hypothesis": "3"}))
+    assert record.fields == {"premise": "a; b", "hypothesis": "d"}
+
+
 def test_a_first_row_that_holds_the_chosen_numbers_is_no_header(read):
     columns = PAIR_COLUMNS.renamed({"premise": "1", "hypothesis": "2"})
     assert [r.fields["hypothesis"] for r in read("1\tone\t2\n2\ttwo\t1\n", columns)] == [
