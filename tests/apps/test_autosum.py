@@ -31,7 +31,7 @@ def trained(tmp_path_factory):
             "max_length": 8,
         }
         return folder, autosum.train(
-            rows, epochs=3, dev_every=2, precision="mixed_float16", **settings
+            rows, epochs=3, dev_every=3, precision="mixed_float16", **settings
         )
 
 
@@ -39,6 +39,9 @@ def test_a_run_in_float16_gives_a_tied_float32_model_that_equals_its_export(trai
     folder, task = trained
     state = np.load(folder / "runs/autosum/checkpoint.npz").values()
     assert 2**15 in [x for x in state if x.dtype == "float32" and not x.ndim]  # The loss scale.
+    # The checkpoint has the weights of the copy that was trained.
+    trained_table = np.load(folder / "runs/autosum/checkpoint.npz")["arr_0"]
+    np.testing.assert_array_equal(task.model.get_weights()[0], trained_table)
     assert task.model.get_layer("decoder").embedding is task.model.get_layer("embedding")
     check_export(folder / "saved_models/autosum/1", task, sample_pairs("autosum")[:4])
 
@@ -46,7 +49,7 @@ def test_a_run_in_float16_gives_a_tied_float32_model_that_equals_its_export(trai
 def test_a_run_checks_dev_when_it_is_due_and_reports_the_baselines(trained):
     run = trained[0] / "runs/autosum"
     history = json.loads((run / "metrics.json").read_text())["history"]
-    assert ["dev_rouge_l" in epoch for epoch in history] == [False, True, True]
+    assert ["dev_rouge_l" in epoch for epoch in history] == [False, False, True]
     assert "longest turn" in (run / "report.html").read_text("utf-8")
 
 
@@ -73,10 +76,16 @@ def test_a_summariser_that_scores_less_may_not_replace_the_export(trained):
 
 
 def test_the_reference_recipe_takes_steps_with_its_variants(caplog):
-    variants = {"architecture": "lstm", "shared_vocabulary": False, "coverage": True}
+    variants = {
+        "architecture": "lstm",
+        "shared_vocabulary": False,
+        "coverage": True,
+        "max_dev_rows": 5,
+    }
     run = trainer(
         "autosum", None, REFERENCE, epochs=1, coverage_weight=1, max_length=4, **variants, **TINY
     )
+    assert len(run.objective.dev_rows) == 5
     metrics = steps(run)
     ratios = [each["teacher_forcing"] for each in metrics]
     np.testing.assert_allclose(ratios, 0.5 - 0.2 * np.arange(3) / 3, rtol=1e-5)
@@ -133,10 +142,12 @@ def test_evaluate_puts_the_baselines_beside_the_preset(command):
     assert sum(path.stat().st_size for path in (PRESETS / "autosum").iterdir()) <= 8e6
 
 
-def test_the_preset_copies_specifications_whole_and_does_not_pad_a_short_answer():
+def test_the_preset_copies_specifications_whole_and_adds_no_filler():
     answers = ["技师说：建议使用DOT7刹车油，去4S店更换。", "技师说：建议更换刹车片。"]
+    padded = f"技师说：稍等，我先看一下你发的图片。|{answers[1]}|技师说：今天店里人多，我回得慢。"
     task = Summarizer.load().changed(decoding="beam")
-    results = task.predict(["刹车油用什么", "刹车有异响"], answers)
+    *results, chosen = task.predict(["刹车油用什么", *["刹车有异响"] * 2], [*answers, padded])
+    assert chosen["summary"] == "建议更换刹车片。"
     assert [result["summary"] for result in results] == [
         x.removeprefix("技师说：") for x in answers
     ]
@@ -169,4 +180,5 @@ def test_the_preset_quotes_no_greeting_and_a_beam_flag_chooses_beam_search(comma
     texts = ["刹车有异响", "技师说：你好，建议更换刹车片。|技师说：不客气，祝您用车愉快！"]
     reranked = json.loads(command("autosum", "predict", *texts).out)
     assert reranked["summary"] == "建议更换刹车片。" and reranked["score"] > 0
-    assert json.loads(command("autosum", "predict", *texts, "--beam_width=2").out)["score"] < 0
+    searched = json.loads(command("autosum", "predict", *texts, "--beam_width=2").out)
+    assert searched["summary"] == "建议更换刹车片。" and searched["score"] < 0

@@ -80,6 +80,15 @@ def test_a_model_grows_by_new_tokens_and_keeps_the_weights_of_what_it_knows():
     )
 
 
+def test_a_grown_model_adds_the_new_scripts_and_loses_its_calibration():
+    preset = PairClassifier.load()
+    grown = trainer(
+        "snli", [("Кот спит.", "Кот.", x) for x in preset.labels], start=preset
+    ).objective
+    assert (grown.task.scripts, grown.task.temperature) == (["Latin", "Cyrillic"], 1)
+    assert grown.start is preset and preset.scripts == ["Latin"]
+
+
 def test_not_entailment_starts_from_neutral_and_contradiction():
     preset = PairClassifier.load()
     rows = [
@@ -87,16 +96,13 @@ def test_not_entailment_starts_from_neutral_and_contradiction():
         for n, pair in enumerate(sample_pairs("snli"))
     ]
     start = trainer("snli", rows, start=preset).objective.start
-    three, two = (
-        np.array(
-            [
-                result["probabilities"]
-                for result in task.predict(*zip(*sample_pairs("snli"), strict=True))
-            ]
-        )
-        for task in (preset, start)
+    (old_kernel, old_bias), (kernel, bias) = (
+        task.model.get_weights()[-2:] for task in (preset, start)
     )
-    assert np.mean((three[:, 0] > 0.5) == (two[:, 0] > 0.5)) > 0.9
+    # Where neutral and contradiction are equally likely, their sum is exact.
+    mix = np.array([[1, 0], [0, 0.5], [0, 0.5]])
+    np.testing.assert_allclose(kernel, old_kernel @ mix, atol=1e-6)
+    np.testing.assert_allclose(bias, old_bias @ mix + [0, np.log(2)], atol=1e-6)
 
 
 def test_an_english_vocabulary_refuses_chinese():

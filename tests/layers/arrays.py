@@ -75,8 +75,8 @@ def gradients(function, *inputs):
     return to_numpy(tape.gradient(loss, tensors))
 
 
-def compiled(function):
-    """Under XLA or, on PyTorch, as the graphs that `torch.compile` captures."""
+def compiled(function, *example):
+    """Under XLA or, on PyTorch, as the graph that it traces on the `example` inputs."""
     if keras.backend.backend() == "jax":
         import jax
 
@@ -84,8 +84,8 @@ def compiled(function):
     if keras.backend.backend() == "torch":
         import torch
 
-        torch.compiler.reset()
-        return torch.compile(function, backend="eager")
+        with torch.no_grad():
+            return torch.jit.trace(function, example, check_trace=False)
     import tensorflow as tf
 
     return tf.function(function, jit_compile=True, autograph=False)

@@ -166,7 +166,13 @@ def test_keras_file_gives_the_same_outputs(kind, tmp_path):
 @each_layer
 def test_compiled_agrees_with_eager(kind):
     model, _ = functional(kind)
-    outputs = compiled(lambda ids: model(ids))(to_tensors(IDS))
+    # PyTorch traces other rows, so that nothing of them can be baked in unnoticed.
+    example = to_tensors([ids[::-1].copy() for ids in IDS])
+    if keras.backend.backend() == "torch":
+        model.requires_grad_(False)
+    outputs = compiled(lambda *ids: tuple(keras.tree.flatten(model(list(ids)))), *example)(
+        *to_tensors(IDS)
+    )
     assert_close(to_numpy(keras.tree.flatten(outputs)), run(model), 1e-4)
 
 
