@@ -6,7 +6,7 @@ import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 APPS = Path(__file__).parents[1]
 # A path that starts with this is one of the files that ship with the apps.
@@ -16,6 +16,13 @@ LARGEST = 2**31 - 1
 # A file's path, or rows in memory.
 Source = str | os.PathLike[str] | Iterable[Any]
 PickedT = TypeVar("PickedT")
+
+
+@runtime_checkable
+class _Array(Protocol):
+    """Such as a DataFrame."""
+
+    ndim: int
 
 
 class SettingError(ValueError):
@@ -171,5 +178,5 @@ def _is_source(item: Any) -> bool:
     """Whether a list's item is a whole source, and not a row."""
     if isinstance(item, list | tuple):
         return bool(item) and all(isinstance(row, list | tuple | Mapping) for row in item)
-    is_table = len(getattr(item, "shape", ())) == 2
+    is_table = isinstance(item, _Array) and item.ndim == 2
     return item is None or is_table or isinstance(item, str | os.PathLike)

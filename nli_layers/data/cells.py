@@ -4,10 +4,8 @@ import ast
 import contextlib
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
-
-import numpy as np
 
 from nli_layers.data.columns import Columns
 
@@ -46,9 +44,9 @@ def cell_text(field: str, value: Any, columns: Columns) -> str:
         text = value
     elif isinstance(value, bytes):
         text = value.decode(errors="replace")
-    elif not isinstance(value, (list, tuple, dict, set, np.ndarray)):
+    elif not isinstance(value, Iterable):
         text = "" if str(value) in _MISSING else str(value)
-    elif field in columns.lists and not isinstance(value, (dict, set)):
+    elif field in columns.lists and not isinstance(value, (Mapping, set)):
         text = columns.lists[field](list(value))
     else:
         raise ValueError(f"the {field} is a {type(value).__name__}, not text")

@@ -95,8 +95,11 @@ class _Table:
         if len(cells) >= width and len(lines) == 1:
             return _Quoting.WITHIN_A_LINE
         if width > 1 and not (trusted and fits(cells, width)):
-            whole = [fits(re.split(self.boundary, line), width) for line in lines if line.strip()]
-            if sum(whole) > len(whole) / 2:
+            filled = [line for line in lines if line.strip()]
+            whole = sum(fits(re.split(self.boundary, line), width) for line in filled)
+            # Rows that were typed may have spaces after their commas, like prose.
+            typed = width > 2 and all(fits(line.split(self.delimiter), width) for line in filled)
+            if whole > len(filled) / 2 or typed:
                 return _Quoting.STRAY
         return _Quoting.OVER_LINES if len(lines) > 1 else _Quoting.WITHIN_A_LINE
 

@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nli_layers.data import files
@@ -85,8 +85,9 @@ def _rows_in(document: Any, name: str, columns: Columns, split: str) -> list[Any
 
 def rows_of_columns(document: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The rows of several equally long lists, or of pandas's objects from index to cell."""
-    cells = [list(x.values()) if isinstance(x, dict) else x for x in document.values()]
-    if len(cells) < 2 or not all(isinstance(x, list) and len(x) == len(cells[0]) for x in cells):
+    cells = [x.values() if isinstance(x, dict) else x for x in document.values()]
+    are_columns = all(isinstance(x, Collection) and not isinstance(x, str) for x in cells)
+    if len(cells) < 2 or not are_columns or len(set(map(len, cells))) > 1:
         return []
     return [dict(zip(document, row, strict=True)) for row in zip(*cells, strict=True)]
 

@@ -1,6 +1,7 @@
 """Keeps track of which function built a model, so that a run can build its like again."""
 
 import functools
+import inspect
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,8 @@ def build_note(build: Callable[..., Any], default: Callable[..., Any]) -> dict[s
     """What a run and a model folder store about a user's own function: its name."""
     while isinstance(build, functools.partial):
         build = build.func
-    return {} if build is default else {"build": getattr(build, "__name__", type(build).__name__)}
+    name = build.__name__ if inspect.isroutine(build) else type(build).__name__
+    return {} if build is default else {"build": name}
 
 
 def stored_design(kind: type[DesignT], start: Task, note: dict[str, str]) -> DesignT:

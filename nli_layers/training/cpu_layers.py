@@ -1,6 +1,6 @@
 """Puts faster layers in the place of stock ones, where no GPU is."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import keras
 import tensorflow as tf
@@ -17,15 +17,12 @@ def with_cpu_layers(model: keras.Model) -> keras.Model:
     """
     if tf.config.list_physical_devices("GPU"):
         return model
-    faster = {layer: own for layer in model.layers if (own := _faster(layer)) is not layer}
-    if not faster:
-        return model
-    return keras.models.clone_model(model, clone_function=lambda layer: faster.get(layer, layer))
+    faster = {x: CpuBidirectional(x) for x in model.layers if CpuBidirectional.handles(x)}
+    for layer in model.layers:
+        if type(layer) is CrossEncoder and (blocks := CpuBertBlock.for_each_in(layer.backbone)):
+            faster[layer] = CrossEncoder(_replaced(layer.backbone, blocks), name=layer.name)
+    return _replaced(model, faster) if faster else model
 
 
-def _faster(layer: Any) -> Any:
-    if type(layer) is CrossEncoder:
-        backbone = with_cpu_layers(layer.backbone)
-        return layer if backbone is layer.backbone else CrossEncoder(backbone, name=layer.name)
-    kinds = (CpuBidirectional, CpuBertBlock)
-    return next((kind(layer) for kind in kinds if kind.handles(layer)), layer)
+def _replaced(model: keras.Model, layers: Mapping[keras.Layer, keras.Layer]) -> keras.Model:
+    return keras.models.clone_model(model, clone_function=lambda layer: layers.get(layer, layer))

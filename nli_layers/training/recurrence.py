@@ -59,6 +59,7 @@ class CpuBidirectional(keras.layers.Layer):
         stock = self.stock
         if mask is None or initial_state is not None:
             return stock(sequences, initial_state, mask=mask, training=training)
+        mask = tf.cast(mask, tf.bool)
         # The loops need the real tokens first. They nearly always are, and then nothing moves.
         is_sorted = tf.reduce_all(mask[:, :-1] | ~mask[:, 1:])
 

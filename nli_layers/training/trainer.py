@@ -184,6 +184,8 @@ class Trainer:
             scale = self.optimizer.scale_loss(tf.constant(1.0))
             with tf.GradientTape() as tape:
                 metrics = self.objective.metrics(own, share, step, done)
+                for penalty in self.objective.model.losses:  # Such as a layer's regulariser.
+                    metrics["loss"] += share.mean(tf.cast(penalty, tf.float32))
                 scaled_loss = metrics["loss"] * scale
             # Dense, since a sparse gradient repeats rows and so has another norm.
             gradients = [

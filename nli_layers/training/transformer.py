@@ -5,7 +5,7 @@ TensorFlow's approximate GELU calls `pow` for every number, and again for its gr
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
@@ -23,15 +23,13 @@ class CpuBertBlock(keras.layers.Layer):
         self.stock = stock
         self.built = True
 
-    @staticmethod
-    def handles(layer: keras.Layer) -> bool:
+    @classmethod
+    def for_each_in(cls, backbone: Any) -> dict[keras.Layer, Self]:
+        """One for each block of a BERT in float32; none for any other encoder."""
         # By name, since keras-hub is slow to import.
-        if keras.saving.get_registered_name(type(layer)) != "keras_hub>TransformerEncoder":
-            return False
-        is_approximate = keras.saving.get_registered_name(layer.activation).endswith(
-            "gelu_approximate"
-        )
-        return is_approximate and not layer.normalize_first and layer.compute_dtype == "float32"
+        is_bert = keras.saving.get_registered_name(type(backbone)) == "keras_hub>BertBackbone"
+        blocks = backbone.transformer_layers if is_bert else []
+        return {block: cls(block) for block in blocks if block.compute_dtype == "float32"}
 
     def call(
         self, x: tf.Tensor, padding_mask: tf.Tensor, training: bool | None = None

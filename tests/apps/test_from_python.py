@@ -134,7 +134,7 @@ def test_evaluate_gives_the_same_for_a_file_and_for_its_rows_in_any_form():
     numbered = frame.assign(label=frame["label"].map(task.labels.index))
     expected = task.evaluate(path)
     assert expected["rows"] == 30
-    for rows in (frame, frame.to_numpy(), frame.to_dict("list"), frame.set_axis(range(3), axis=1)):
+    for rows in (frame, frame.to_numpy(), dict(frame), frame.set_axis(range(3), axis=1)):
         assert task.evaluate(rows) == expected
     renamed = numbered.rename(columns={"premise": "text"})
     assert task.evaluate(renamed, premise_column="text", label_names=task.labels) == expected

@@ -183,6 +183,11 @@ def test_two_stray_quotes_swallow_nothing_wherever_they_stand(read, row, column)
     assert first.fields == expected[0] if (row, column) == (0, 0) else "quote" in first.fault
 
 
+def test_stray_quotes_swallow_no_rows_that_were_typed_with_spaces(read):
+    found = read('premise,hypothesis,label\n"Wait, a, x\nb, c, y\nd", e, x\n')
+    assert [record.fields.get("hypothesis") for record in found] == [None, "c", "e"]
+
+
 @pytest.mark.parametrize("later", ["h,i,x", '"h, j",i,x'])
 def test_after_an_unclosed_quote_the_next_line_is_a_row(read, later):
     found = read(unquoted(STRAY, ",") + later + "\nk,l,y\n")

@@ -106,6 +106,15 @@ def test_gradients_are_clipped_after_unscaling(tmp_path, precision):
     np.testing.assert_allclose(momentum.numpy()[:, 0], [0.003, 0.004], rtol=1e-2)
 
 
+def test_a_layers_regulariser_is_part_of_the_loss(tmp_path):
+    toy = Toy(slope=0)
+    [kernel] = toy.model.weights
+    kernel.assign([[3], [4]])
+    kernel.regularizer = keras.regularizers.L2(0.1)
+    [epoch] = trainer(toy, tmp_path, ("1", "1"), epochs=1).train().history
+    assert (epoch["loss"], epoch["gradient_norm"]) == pytest.approx((2.5, 1))
+
+
 def test_a_run_stopped_within_an_epoch_resumes_to_the_same_weights(tmp_path):
     def train(folder, **options):
         toy = Toy(dropout=0.5, **options)

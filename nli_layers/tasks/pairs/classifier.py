@@ -93,8 +93,8 @@ class PairClassifier(Task):
     def evaluate(
         self, data: Source, *, report: StrPath | None = None, verbose: bool = False, **reading: Any
     ) -> Metrics:
-        names = reading.get("label_names", ())
-        rows = Spool(scored_pairs(pair_reader(**reading), data, "test", self.labels, names))
+        names = [str(name) for name in reading.pop("label_names", ())]
+        rows = Spool(scored_pairs(pair_reader(names, **reading), data, "test", self.labels, names))
         return assess(self, rows, report, verbose=verbose)
 
     def scorer(self, rows: Iterable[Row]) -> PairScorer:
