@@ -1,6 +1,7 @@
 """Pretrained BERT-style encoders, through keras-hub."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -74,5 +75,7 @@ class Pretrained:
             raise InputError(f"`encoder_layers`: the encoder has only {self.backbone.num_layers}.")
         stored = keras.saving.serialize_keras_object(self.backbone)
         stored["config"].pop("dtype", None)
+        # Keras numbers the models of a process, and a resumed run must store the same config.
+        stored["config"]["name"] = re.sub(r"_\d+$", "", self.backbone.name)
         stored["config"] |= {"num_layers": layers or self.backbone.num_layers, "dropout": dropout}
         return {key: stored[key] for key in ("module", "class_name", "config", "registered_name")}

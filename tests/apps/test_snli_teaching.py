@@ -62,6 +62,14 @@ def test_only_a_pretrained_encoder_defaults_to_a_low_rate(tiny_bert):
         assert snli.with_default_rate(SnliSettings.of(given), start).learning_rate == rate, given
 
 
+def test_a_pretrained_model_built_again_in_one_process_is_the_same_model(tiny_bert, tmp_path):
+    """Otherwise a notebook could not resume its run."""
+    for seed in range(2):
+        task = trainer("snli", encoder=tiny_bert[0], seed=seed).objective.task
+        task.save(tmp_path)
+    assert task.settings["model"]["backbone"]["config"]["name"] == "bert_backbone"
+
+
 def test_a_frozen_word_piece_table_is_held_as_8_bit_integers(tiny_bert):
     folder, _, backbone = tiny_bert
     task = trainer("snli", embeddings=folder, freeze_embeddings=True, units=2).objective.task
