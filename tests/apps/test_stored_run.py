@@ -41,6 +41,14 @@ def test_a_pair_run_keeps_its_held_out_rows_and_its_labels(command):
     assert PairClassifier.load("run/model").labels == ["c", "e", "n"]
 
 
+def test_a_run_of_format_2_keeps_its_hashed_dev_rows_and_its_starting_score(command):
+    shutil.copytree(STORED.parents[1] / "serving/stored/snli_format_1", "start")
+    arguments = ["snli", f"--train_data={sample('snli', 'train')}", "--init_from=start", *TINY[2:]]
+    settings = ["--batch_size=50", "--learning_rate=0.05", "--max_vocabulary=70"]
+    assert_resumes(command, "run_format_2", *arguments, *settings)
+    assert "accuracy" in json.loads(Path("run/metrics.json").read_text())["starting_scores"]
+
+
 def test_a_summary_run_keeps_its_held_out_rows(command):
     arguments = ["--attention_units=2", "--max_length=4", "--min_count=4", "--batch_size=2"]
     data = f"--train_data={sample('autosum', 'dev')}"
