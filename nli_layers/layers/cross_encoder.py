@@ -44,17 +44,19 @@ class CrossEncoder(keras.layers.Layer):
         a_mask, b_mask = ops.not_equal(a_ids, 0), ops.not_equal(b_ids, 0)
         a_length = ops.sum(ops.cast(a_mask, "int32"), axis=1, keepdims=True)
 
-        place = ops.arange(a_size + b_size - 1, dtype="int32")[None]
-        in_b = place >= a_length
+        position = ops.arange(a_size + b_size - 1, dtype="int32")[None]
+        in_b = position >= a_length
         both = ops.concatenate([a_ids, b_ids[:, 1:], ops.zeros_like(a_ids)], axis=1)
-        ids = ops.take_along_axis(both, ops.where(in_b, place - a_length + a_size, place), axis=1)
+        ids = ops.take_along_axis(
+            both, ops.where(in_b, position - a_length + a_size, position), axis=1
+        )
         inputs = {"token_ids": ids, "padding_mask": ops.not_equal(ids, 0), "segment_ids": in_b}
         wanted = {name: ops.cast(inputs[name], "int32") for name in self.backbone.input}
         states = ops.cast(_sequence(self.backbone(wanted, training=training)), self.compute_dtype)
 
-        own_place = ops.arange(b_size, dtype="int32")[None]
-        b_place = ops.where(own_place > 0, ops.maximum(a_length - 1, 0) + own_place, 0)
-        b = ops.take_along_axis(states, b_place[:, :, None], axis=1)
+        own_position = ops.arange(b_size, dtype="int32")[None]
+        b_position = ops.where(own_position > 0, ops.maximum(a_length - 1, 0) + own_position, 0)
+        b = ops.take_along_axis(states, b_position[:, :, None], axis=1)
         return (
             with_mask(zero_padding(states[:, :a_size], a_mask), a_mask),
             with_mask(zero_padding(b, b_mask), b_mask),

@@ -181,6 +181,8 @@ class Run:
         """Stores which rows the model has learned from, and says if dev has any of them."""
         init_from = self.settings.init_from
         earlier = training_rows_of(Path(init_from) if init_from else None)
+        if init_from and not earlier.size:
+            log.info("Its own training rows are not known, so no count of shared rows has them.")
         hashes = np.union1d(row_hashes(splits.train), earlier)
         self.folder.save_training_rows(hashes)
         shared, rows = count_among(splits.dev, hashes), len(splits.dev)

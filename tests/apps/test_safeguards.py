@@ -71,6 +71,7 @@ def test_a_starting_model_that_no_epoch_beats_is_kept_with_the_labels_it_knows(c
     kept = PairClassifier.load("runs/snli/model")
     expected = probabilities(preset, dev)[:, [0, 2]]
     assert kept.labels == ["entailment", "contradiction"] and "No epoch beat" in errors
+    assert "own training rows are not known" in errors
     np.testing.assert_allclose(
         probabilities(kept, dev), expected / expected.sum(axis=1, keepdims=True), atol=1e-5
     )
