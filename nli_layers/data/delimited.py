@@ -34,6 +34,9 @@ class _Quoting(enum.Enum):
     STRAY = "a quote is unclosed, and would take in other cells or rows"
 
 
+_BAD_QUOTING = (_Quoting.BROKEN, _Quoting.STRAY)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Table:
     text: files.Text
@@ -81,7 +84,7 @@ class _Table:
                 cells, quoting = [], _Quoting.BROKEN
             finally:
                 csv.field_size_limit(limit)
-            if quoting in (_Quoting.BROKEN, _Quoting.STRAY):
+            if quoting in _BAD_QUOTING:
                 put_back.extendleft(reversed(lines[1:]))
                 del lines[1:]
                 reader = new_reader()
@@ -107,7 +110,7 @@ class _Table:
 def delimited_records(text: files.Text, columns: Columns) -> Iterator[Record]:
     table = _find_table(text, columns)
     kinds = collections.Counter(quoting for *_, quoting in table.rows())
-    bad = kinds[_Quoting.BROKEN] + kinds[_Quoting.STRAY]
+    bad = sum(kinds[kind] for kind in _BAD_QUOTING)
     # Only a program that quotes with care writes cells of several lines.
     trusted = kinds[_Quoting.OVER_LINES] > bad
     # Spreadsheets quote their tab-separated files; most scripts do not.
@@ -117,7 +120,7 @@ def delimited_records(text: files.Text, columns: Columns) -> Iterator[Record]:
     def located() -> Iterator[tuple[str, list[str]] | Record]:
         for number, cells, quoting in table.rows(quoted=quoted, trusted=trusted):
             location = f"{text.name}, line {number}"
-            is_bad = quoting in (_Quoting.BROKEN, _Quoting.STRAY)
+            is_bad = quoting in _BAD_QUOTING
             yield Record(location, fault=str(quoting.value)) if is_bad else (location, cells)
 
     return table_records(text.name, located(), table.header, columns)

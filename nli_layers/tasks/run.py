@@ -32,7 +32,7 @@ from nli_layers.training.repeatable import repeatable_on_cpu
 from nli_layers.training.run_folder import Progress, RunFolder, training_rows_of
 from nli_layers.training.settings import TrainingSettings
 from nli_layers.training.trainer import Objective, Trainer
-from nli_layers.training.transfer import quantize_like
+from nli_layers.training.transfer import copy_weights, quantize_like
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class Run:
             copy = build()
         # Outside the scope: such a table never changes, and workers cannot send 8-bit integers.
         quantize_like(model, copy)
-        copy.set_weights(model.get_weights())
+        copy_weights(model, copy)
         return copy
 
     def fit(self, objective: TaskObjective[TaskT], splits: Splits) -> tuple[TaskT, Progress]:
@@ -129,7 +129,7 @@ class Run:
             progress = trainer.train(score_start, dev_note)
 
         if not self.cluster.is_chief:
-            task.model.set_weights(objective.model.get_weights())
+            copy_weights(objective.model, task.model)
             return task, progress
         if progress.best_epoch:
             log.info("The best model, from epoch %d, is in %s.", progress.best_epoch, folder.model)

@@ -2,15 +2,12 @@
 
 import collections
 import dataclasses
-import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Self
 
 from nli_layers.data.columns import canonical
 from nli_layers.data.rows import Row
 from nli_layers.errors import InputError
-
-log = logging.getLogger(__name__)
 
 NLI_LABELS = ENTAILMENT, NEUTRAL, CONTRADICTION = ("entailment", "neutral", "contradiction")
 NOT_ENTAILMENT = "not_entailment"
@@ -82,6 +79,11 @@ def match_label(label: str, labels: Sequence[str]) -> str | None:
     return meanings.get(meaning)
 
 
+def two_way_labels(labels: Sequence[str]) -> list[str]:
+    """Entailment, as `labels` spell it, and everything else."""
+    return [match_label(ENTAILMENT, labels) or ENTAILMENT, NOT_ENTAILMENT]
+
+
 @dataclasses.dataclass(frozen=True)
 class FileLabels:
     """How one file uses its labels.
@@ -119,7 +121,7 @@ class FileLabels:
         Raises an error if that would leave a whole class with bad rows only.
         """
         if two_way:
-            labels = [match_label(ENTAILMENT, labels) or ENTAILMENT, NOT_ENTAILMENT]
+            labels = two_way_labels(labels)
         matches = {spelling: match_label(spelling, labels) for spelling in self.rows}
         self._refuse_lost_class(matches, labels)
 

@@ -10,7 +10,7 @@ import sklearn.metrics
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
 from nli_layers.evaluation.table import Table
-from nli_layers.tasks.pairs.labels import ENTAILMENT, NOT_ENTAILMENT, match_label
+from nli_layers.tasks.pairs.labels import NOT_ENTAILMENT, two_way_labels
 from nli_layers.tasks.task import Metrics
 
 # Equal ranges of confidence, within which the calibration error compares it with accuracy.
@@ -43,9 +43,8 @@ class PairScorer:
     def __init__(self, labels: Sequence[str], rows: Iterable[Row]) -> None:
         self.labels, self._entailment_column = list(labels), None
         if NOT_ENTAILMENT not in labels and any(row.target == NOT_ENTAILMENT for row in rows):
-            entailment = match_label(ENTAILMENT, labels) or ENTAILMENT
-            self.labels = [entailment, NOT_ENTAILMENT]
-            self._entailment_column = labels.index(entailment)
+            self.labels = two_way_labels(labels)
+            self._entailment_column = labels.index(self.labels[0])
         # [gold, predicted], with a last column for no answer.
         self._confusion = np.zeros((len(self.labels), len(self.labels) + 1), int)
         self._overconfidence = np.zeros(BINS)

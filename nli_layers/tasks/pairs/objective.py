@@ -16,7 +16,7 @@ from nli_layers.errors import InputError
 from nli_layers.layers.masking import attention_entropy
 from nli_layers.tasks.pairs.calibration import fit_temperature
 from nli_layers.tasks.pairs.classifier import PairClassifier
-from nli_layers.tasks.pairs.metrics import PairScorer
+from nli_layers.tasks.pairs.metrics import PairScorer, Verdicts
 from nli_layers.tasks.pairs.parts import network_of
 from nli_layers.training.cluster import Share
 from nli_layers.training.transfer import copy_weights
@@ -71,15 +71,12 @@ class PairObjective:
 
     def dev_scores(self) -> dict[str, float]:
         copy_weights(self.model, self.task.model)
-        return self.scores_of(self.task)
+        verdicts = self._dev_verdicts(self.task)
+        self._temperature = fit_temperature(verdicts.probabilities, verdicts.gold)
+        return _scores(verdicts)
 
     def scores_of(self, task: PairClassifier) -> dict[str, float]:
-        verdicts = self._scorer.verdicts(self.dev_rows, task.predict(*sides(self.dev_rows)))
-        self._temperature = fit_temperature(verdicts.probabilities, verdicts.gold)
-        return {
-            "accuracy": float(verdicts.correct.mean()),
-            "loss": float(-np.log(np.maximum(verdicts.gold_probability, 1e-30)).mean()),
-        }
+        return _scores(self._dev_verdicts(task))
 
     def row_scores(self, rows: Sequence[Row], results: Sequence[Result]) -> list[float]:
         return (100.0 * self._scorer.verdicts(rows, results).correct).tolist()
@@ -91,6 +88,16 @@ class PairObjective:
         task = self.task
         settings = task.settings | {"temperature": self._temperature}
         PairClassifier(task.model, task.vocabularies, settings).save(folder)
+
+    def _dev_verdicts(self, task: PairClassifier) -> Verdicts:
+        return self._scorer.verdicts(self.dev_rows, task.predict(*sides(self.dev_rows)))
+
+
+def _scores(verdicts: Verdicts) -> dict[str, float]:
+    return {
+        "accuracy": float(verdicts.correct.mean()),
+        "loss": float(-np.log(np.maximum(verdicts.gold_probability, 1e-30)).mean()),
+    }
 
 
 def pair_examples(task: PairClassifier, rows: Sequence[Row], settings: PairTraining) -> Examples:
