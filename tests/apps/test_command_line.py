@@ -52,14 +52,14 @@ def test_a_mistake_gets_a_line_or_two(command, arguments, status, message):
     assert not output and message in errors and len(errors.splitlines()) <= 2
 
 
-def test_a_full_disk_gets_one_line(command, monkeypatch):
+def test_a_full_disk_gets_one_line_and_leaves_no_export(command, monkeypatch, tmp_path):
     def save(*arguments, **options):
         raise tf.errors.ResourceExhaustedError(None, None, "{{node}} x; No space left on device")
 
-    monkeypatch.setattr("nli_layers.tasks.task.export_version", save)
+    monkeypatch.setattr("nli_layers.serving.export.write_warmup_requests", save)
     stored = ROOT / "tests/serving/stored/snli_format_1"
     errors = command("snli", "export", f"--model={stored}", "--export_dir=out", status=1).err
-    assert errors == "x; No space left on device\n"
+    assert errors == "x; No space left on device\n" and not list((tmp_path / "out").iterdir())
 
 
 @pytest.mark.parametrize(("visible", "told"), [("0", True), ("", False)])
