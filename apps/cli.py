@@ -63,10 +63,11 @@ def read_command(kind: type[AppSettings], arguments: list[str]) -> tuple[str, li
         raise SettingError(
             f"Unknown command {command!r}. The commands: {', '.join(kind.commands)}."
         )
-    takes_texts = command in ("predict", "explain")
-    if takes_texts and len(texts) != (0 if settings.input else 2):
-        raise SettingError(f"{command} takes two texts, each in quotes, or else `input=FILE`.")
-    if not takes_texts and texts:
+    wanted = kind.text_counts.get(command, 0)
+    if wanted and len(texts) != (0 if settings.input else wanted):
+        what = "two texts, each" if wanted == 2 else "one text"
+        raise SettingError(f"{command} takes {what} in quotes, or else `input=FILE`.")
+    if not wanted and texts:
         raise SettingError(f"{command} takes only flags. Received: {texts[0]!r}")
     settings.check(command)
     return command, texts, settings
@@ -81,7 +82,7 @@ def _find_command(command: str, texts: list[str], settings: AppSettings) -> Call
     if command in commands.SHARED:
         return functools.partial(commands.SHARED[command], app.APP, settings, *texts)
     own = importlib.import_module(f"nli_apps.{settings.app}_commands")
-    return functools.partial(getattr(own, command), settings)
+    return functools.partial(getattr(own, command), settings, *texts)
 
 
 @contextlib.contextmanager

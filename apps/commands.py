@@ -61,26 +61,28 @@ def evaluate(app: App, settings: AppSettings) -> None:
 
 
 def predict(app: App, settings: AppSettings, *texts: str) -> None:
-    rows, task = Spool(_input_rows(app, settings, texts)), app.load(settings)
+    rows, task = Spool(input_rows(app.reader_for(settings), settings, texts)), app.load(settings)
+    results = answers(rows, lambda chunk: task.predict(*sides(chunk)))
+    write(results, settings.output, lambda number, result: app.csv_row(task, number, result))
 
-    def results() -> Iterator[Result]:
-        count, unanswered, first = 0, 0, ""
-        for chunk in in_chunks(rows):
-            for row, result in zip(chunk, task.predict(*sides(chunk)), strict=True):
-                count += 1
-                error = row.fault or result.get("error")
-                if error and row.location:
-                    unanswered, first = unanswered + 1, first or f"{row.location}: {error}"
-                row_id = {} if row.id is None else {"id": row.id}
-                yield row_id | result | ({"error": error} if error else {})
-        if unanswered:
-            log.info("%d of %d rows have no answer (the first: %s).", unanswered, count, first)
 
-    write(results(), settings.output, lambda number, result: app.csv_row(task, number, result))
+def answers(rows: Iterable[Row], answer: Callable[[list[Row]], list[Result]]) -> Iterator[Result]:
+    """Each row's result, with its id and any error. `answer` takes some thousands at a time."""
+    count, unanswered, first = 0, 0, ""
+    for chunk in in_chunks(rows):
+        for row, result in zip(chunk, answer(chunk), strict=True):
+            count += 1
+            error = row.fault or result.get("error")
+            if error and row.location:
+                unanswered, first = unanswered + 1, first or f"{row.location}: {error}"
+            row_id = {} if row.id is None else {"id": row.id}
+            yield row_id | result | ({"error": error} if error else {})
+    if unanswered:
+        log.info("%d of %d rows have no answer (the first: %s).", unanswered, count, first)
 
 
 def explain(app: App, settings: AppSettings, *texts: str) -> None:
-    rows = list(_input_rows(app, settings, texts, limit=MAX_EXPLAINED_ROWS + 1))
+    rows = list(input_rows(app.reader_for(settings), settings, texts, limit=MAX_EXPLAINED_ROWS + 1))
     if len(rows) > MAX_EXPLAINED_ROWS:
         log.info("Explaining the first %d rows.", MAX_EXPLAINED_ROWS)
     heat_maps = app.load(settings).heat_maps(rows[:MAX_EXPLAINED_ROWS])
@@ -146,10 +148,10 @@ def write(
         write_json_lines(Path(output), results)
 
 
-def _input_rows(
-    app: App, settings: AppSettings, texts: Sequence[str], limit: int | None = None
+def input_rows(
+    reader: RowReader, settings: AppSettings, texts: Sequence[str], limit: int | None = None
 ) -> Iterable[Row]:
-    reader = app.reader_for(settings)
+    """Those of the file `input` or, if there is none, the one that `texts` make."""
     if settings.input:
         return reader.unlabelled(settings.input, limit=limit)
     typed = (os.fsencode(text).decode(errors="replace").strip() for text in texts)

@@ -23,6 +23,7 @@ from nli_apps.flag_parsing import training_settings
 from nli_apps.messages import shown_on_stderr
 from nli_apps.settings.snli import PRETRAINED_LEARNING_RATE, Architecture, PairReading, SnliSettings
 from nli_layers import (
+    ConvPairEncoder,
     CrossEncoder,
     ESIMEnhance,
     LexicalMatch,
@@ -37,6 +38,7 @@ from nli_layers.data.splits import DataSettings, Splits
 from nli_layers.errors import InputError
 from nli_layers.tasks.building import build_note, stored_design
 from nli_layers.tasks.pairs.classifier import PairClassifier
+from nli_layers.tasks.pairs.hugging_face import BertDesign, build_bert
 from nli_layers.tasks.pairs.inspection import pair_facts
 from nli_layers.tasks.pairs.objective import PairObjective, PairTraining
 from nli_layers.tasks.pairs.rows import csv_row, pair_reader
@@ -75,12 +77,35 @@ Build = Callable[[Design, int, int], keras.Model]
 def build_model(design: Design, vocabulary_size: int, label_count: int) -> keras.Model:
     """A model from `premise` and `hypothesis` ids, padded with zeros, to logits."""
     inputs = {x: keras.Input((None,), dtype="int32", name=x) for x in ("premise", "hypothesis")}
+    read = convolutional if design.architecture == "convolutional" else encode_and_compare
+    pooled = read(design, vocabulary_size, list(inputs.values()))
+    hidden = layers.Dense(design.head_units, "relu", name="hidden")(pooled)
+    hidden = layers.Dropout(design.head_dropout)(hidden)
+    logits = layers.Dense(label_count, dtype="float32", name="logits")(hidden)
+    return keras.Model(inputs, logits, name=design.architecture)
+
+
+def convolutional(design: Design, vocabulary_size: int, ids: Pair) -> Any:
+    """One vector for the pair, from blocks of convolutions and alignment."""
+    encoder = ConvPairEncoder(
+        new_embedding(design, vocabulary_size, mask_zero=False),
+        design.units,
+        design.blocks,
+        num_heads=design.attention_heads,
+        dropout=design.dropout,
+        name="encoder",
+    )
+    return encoder(*ids, return_weights=True)[0]
+
+
+def encode_and_compare(design: Design, vocabulary_size: int, ids: Pair) -> Any:
+    """One vector for the pair, from an encoder and whatever `architecture` puts after it."""
     if design.backbone:
         backbone = keras.saving.deserialize_keras_object(design.backbone)
         backbone.token_embedding.trainable = not design.freeze_embeddings
-        pair, bias = list(CrossEncoder(backbone, name="encoder")(*inputs.values())), None
+        pair, bias = list(CrossEncoder(backbone, name="encoder")(*ids)), None
     else:
-        pair, bias = embed(design, vocabulary_size, list(inputs.values()))
+        pair, bias = embed(design, vocabulary_size, ids)
         pair = ENCODERS[design.encoder](design, pair)
         pair = both(layers.Dropout(design.dropout), pair)
 
@@ -88,24 +113,24 @@ def build_model(design: Design, vocabulary_size: int, label_count: int) -> keras
         pair = both(MaskedPooling(["mean"], name="pooling"), pair)
     elif design.architecture != "last_state":
         pair = both(MaskedPooling(name="pooling"), compare(design, pair, bias))
-
-    hidden = layers.Dense(design.head_units, "relu", name="hidden")(layers.Concatenate()(pair))
-    hidden = layers.Dropout(design.head_dropout)(hidden)
-    logits = layers.Dense(label_count, dtype="float32", name="logits")(hidden)
-    return keras.Model(inputs, logits, name=design.architecture)
+    return layers.Concatenate()(pair)
 
 
-def embed(design: Design, vocabulary_size: int, ids: Pair) -> tuple[Pair, Any]:
-    """Each token's vector, and any bias for the sentences' alignment."""
-    embedding = layers.Embedding(
+def new_embedding(design: Design, vocabulary_size: int, *, mask_zero: bool) -> layers.Embedding:
+    return layers.Embedding(
         vocabulary_size,
         design.embedding_width,
         embeddings_initializer=keras.initializers.RandomNormal(stddev=0.1),
-        mask_zero=True,
+        mask_zero=mask_zero,
         trainable=not design.freeze_embeddings,
         dtype="float32",
         name="embedding",
     )
+
+
+def embed(design: Design, vocabulary_size: int, ids: Pair) -> tuple[Pair, Any]:
+    """Each token's vector, and any bias for the sentences' alignment."""
+    embedding = new_embedding(design, vocabulary_size, mask_zero=True)
     pair, bias = both(embedding, ids), None
     if design.lexical_match:
         *pair, bias = LexicalMatch(name="lexical_match")(*pair)
@@ -177,6 +202,7 @@ def train(
     start = PairClassifier.load(settings.init_from) if settings.init_from else None
     settings = with_default_rate(settings, start)
     run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), cluster)
+    settings = as_started(settings, run)
     splits = read_splits(settings, run, start)
     with run.claimed(settings.identity | build_note(build, build_model), settings.implied, splits):
         objective = new_objective(settings, run, splits, start, build)
@@ -192,6 +218,14 @@ def with_default_rate(settings: SnliSettings, start: PairClassifier | None) -> S
     if encoder in ENCODERS or "learning_rate" in settings.given:
         return settings
     return dataclasses.replace(settings, learning_rate=PRETRAINED_LEARNING_RATE)
+
+
+def as_started(settings: SnliSettings, run: Run) -> SnliSettings:
+    """A stored run that knows no `long_premise` goes on reading premises from their start."""
+    predates = run.cluster.from_chief(run.cluster.is_chief and run.folder.predates("long_premise"))
+    if not predates or "long_premise" in settings.given:
+        return settings
+    return dataclasses.replace(settings, long_premise=0)
 
 
 def read_splits(settings: SnliSettings, run: Run, start: PairClassifier | None) -> Splits:
@@ -217,7 +251,7 @@ def new_objective(
     limits, note = settings.pick(VocabularyLimits), build_note(build, build_model)
     with seeded(settings.seed):
         if start:
-            sized = functools.partial(build, stored_design(Design, start, note))
+            sized = _rebuilder(start, build)
             task = grown_classifier(start, splits, sized, limits)
         else:
             lexicon, design = _new_design(settings, splits, limits)
@@ -227,6 +261,13 @@ def new_objective(
         model = run.training_copy(task.model, lambda: sized(len(task.vocabulary), len(task.labels)))
         kept = relabelled(start, splits.labels, sized) if start else None
     return PairObjective(task, model, kept, splits, settings.pick(PairTraining))
+
+
+def _rebuilder(start: PairClassifier, build: Build) -> Callable[[int, int], keras.Model]:
+    """What builds `start`'s like for a vocabulary's size and a number of labels."""
+    if "bert" in start.settings["model"] and build is build_model:
+        return functools.partial(build_bert, BertDesign(**start.settings["model"]["bert"]))
+    return functools.partial(build, stored_design(Design, start, build_note(build, build_model)))
 
 
 def _new_design(

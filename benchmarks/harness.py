@@ -16,12 +16,16 @@ ROUNDS = 3
 
 
 class Job(NamedTuple):
-    """`run` does `rows` rows' work. `flops` counts the weights' products, padding left out."""
+    """`run` does `rows` rows' work. `flops` counts the weights' products, padding left out.
+
+    A round takes the median time of `repeats` runs.
+    """
 
     run: Callable[[], object]
     rows: int
     flops: float = 0.0
     note: str = ""
+    repeats: int = 1
 
 
 # Gives named jobs. It is called in the side's own process, so it must be picklable.
@@ -91,5 +95,6 @@ def _serve(side: Side, pipe: Connection) -> None:
     jobs = side()
     pipe.send({name: job._replace(run=int) for name, job in jobs.items()})
     while name := pipe.recv():
-        pipe.send(_seconds(jobs[name].run))
+        job = jobs[name]
+        pipe.send(statistics.median(_seconds(job.run) for _ in range(job.repeats)))
     pipe.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)

@@ -1,8 +1,9 @@
-"""Trains both reference models under each precision policy, and prints their speed and loss.
+"""Trains both reference models and the convolutional pair model under each precision policy.
 
 KERAS_BACKEND=jax python -m benchmarks.precision batches.npz
 
-It needs Keras and any one back end. `benchmarks.make_batches` writes the file.
+It prints their speed and loss, and needs only Keras and any one back end.
+`benchmarks.make_batches` writes the file.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import numpy as np
 
 import nli_layers  # noqa: F401 (registers the layers)
 
+MODELS = ("snli", "convolutional", "autosum")
 POLICIES = ("float32", "mixed_float16", "mixed_bfloat16")
 # The first round pays for compiling, and is not timed.
 ROUNDS = 5
@@ -37,7 +39,7 @@ def training_data(app: str, arrays: Mapping[str, np.ndarray], rows: int) -> tupl
     def column(name: str) -> np.ndarray:
         return arrays[f"{app}_{name}"].take(range(rows), axis=0, mode="wrap")
 
-    if app == "snli":
+    if app != "autosum":
         return {name: column(name) for name in ("premise", "hypothesis")}, column("label")[:, 0]
     inputs = {name: column(name) for name in ("source", "source_ids")}
     return inputs | {"previous_ids": column("target")[:, :-1]}, column("target")[:, 1:]
@@ -74,10 +76,10 @@ def main() -> None:
     with np.load(options.batches) as file:
         arrays = dict(file)
     print(f"Keras {keras.version()} on {keras.backend.backend()}, {keras.ops.ones(1).device}")
-    for app in ("snli", "autosum"):
+    for app in MODELS:
         for policy in POLICIES:
             rate, loss = measure(app, policy, arrays, options.batch_size, options.steps)
-            print(f"{app:8} {policy:15} {rate:8,.0f} rows/s   loss {loss:.3f}", flush=True)
+            print(f"{app:13} {policy:15} {rate:8,.0f} rows/s   loss {loss:.3f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """Attention and decoding layers for Keras 3, on TensorFlow, JAX and PyTorch."""
 
+from nli_layers.layers import pooled_bert  # noqa: F401 (stored models need it registered)
 from nli_layers.layers.bahdanau_attention import BahdanauAttention, coverage_loss
 from nli_layers.layers.beam_search_decoder import BeamSearchDecoder, Hypotheses
+from nli_layers.layers.conv_align_block import ConvAlignBlock
+from nli_layers.layers.conv_pair_encoder import ConvPairEncoder
 from nli_layers.layers.cross_encoder import CrossEncoder
 from nli_layers.layers.decoder import Encoded
 from nli_layers.layers.esim_enhance import ESIMEnhance
@@ -16,6 +19,8 @@ from nli_layers.layers.transformer_encoder import TransformerEncoder
 __all__ = [
     "BahdanauAttention",
     "BeamSearchDecoder",
+    "ConvAlignBlock",
+    "ConvPairEncoder",
     "CrossEncoder",
     "ESIMEnhance",
     "Encoded",

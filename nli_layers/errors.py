@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 
 @contextlib.contextmanager
-def reading_stored(path: Path) -> Iterator[None]:
+def reading_stored(path: Path | str) -> Iterator[None]:
     """Whatever goes wrong in this block is blamed, in one line, on a file that we once wrote."""
     try:
         yield

@@ -50,6 +50,10 @@ def test_flags_and_links_exist(page):
     flags = {"help", *names, *(f"no{name}" for name in names)}
     flags |= set(re.findall(r'"--(\w+)"', (ROOT / "docs/teacher.py").read_text("utf-8")))
     flags |= {"rest_api_timeout_in_ms", "enable_batching", "batching_parameters_file"}
-    assert set(re.findall(r"(?<![\w-])--([a-z]\w*)", text)) <= flags | {"flagfile", "logdir"}
+    assert set(re.findall(r"(?<![\w-])--([a-z]\w*)", text)) <= flags | {
+        "flagfile",
+        "logdir",
+        "peer",
+    }
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link

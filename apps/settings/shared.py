@@ -74,6 +74,9 @@ class Training:
     halve_every: int = setting(2, "Epochs between halvings, under --schedule=step.", least=1)
     final_epochs: int = setting(0, "Further epochs at --final_learning_rate.")
     final_learning_rate: float = setting(0.00001, "The rate of the final epochs.")
+    weight_decay: float = setting(
+        0, "AdamW's decay of the kernels: not of biases, gains or embeddings.", formerly=0.0
+    )
     clip_norm: float = setting(5.0, "The global norm that gradients are clipped to; 0 for none.")
     patience: int = setting(3, "Stop after this many dev checks without a best; 0 never.")
     dev_every: int = setting(1, "Epochs between dev checks.", least=1)
@@ -95,6 +98,8 @@ class AppSettings(Files, Training, Settings, abc.ABC):
 
     usage: ClassVar[str]
     commands: ClassVar[tuple[str, ...]]
+    # For the commands that take texts, how many.
+    text_counts: ClassVar[dict[str, int]] = {"predict": 2, "explain": 2}
 
     @property
     def export_command(self) -> str:

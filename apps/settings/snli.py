@@ -5,15 +5,20 @@ snli.py evaluate --test_data=FILE [--model=FOLDER] [--output=FILE] [--report=FIL
 snli.py predict PREMISE HYPOTHESIS [--model=FOLDER]
 snli.py predict --input=FILE [--model=FOLDER] [--output=FILE]
 snli.py explain PREMISE HYPOTHESIS [--model=FOLDER] [--output=FILE.html]
+snli.py classify TEXT --labels=A,B [--template=...] [--model=FOLDER]
+snli.py classify --input=FILE --labels=A,B [--output=FILE]
 snli.py inspect --input=FILE
 snli.py audit --input=FILE [--flagfile=...] [--output=FILE] [--cleaned=FILE.jsonl]
 snli.py augment --input=FILE --output=FILE.jsonl
 snli.py export [--model=FOLDER] [--export_dir=FOLDER]
+
+--model and --init_from also take a Hugging Face classifier: hf://OWNER/NAME, or its folder.
 """
 
 import os
 import re
 from dataclasses import dataclass
+from typing import ClassVar
 
 from nli_apps.settings.schema import SettingError, Source, path, setting
 from nli_apps.settings.shared import COMMANDS, AppSettings, Reading, column
@@ -45,8 +50,10 @@ class Architecture:
 
     architecture: str = setting(
         "esim",
-        "attention is ESIM without its second BiLSTM; the last two compare no words.",
-        choices=["esim", "attention", "mean_pooling", "last_state"],
+        "convolutional has no loop, and of the flags below takes the embeddings', --units, "
+        "--blocks, --attention_heads, the head's and the dropouts. attention is ESIM without its "
+        "second BiLSTM. The last two compare no words.",
+        choices=["convolutional", "esim", "attention", "mean_pooling", "last_state"],
     )
     encoder: str = setting(
         "bilstm",
@@ -63,7 +70,10 @@ class Architecture:
     freeze_embeddings: bool = setting(False, "Leave the embeddings as they start.")
     embedding_projection: int = setting(0, "Project embeddings to this width; 0 not to.")
     lexical_match: bool = setting(True, "Feed in the cosines of the two sentences' embeddings.")
-    units: int = setting(128, "The LSTMs' width each way, and half a Transformer's.", least=1)
+    units: int = setting(
+        128, "The convolutions' width, the LSTMs' each way, and half a Transformer's.", least=1
+    )
+    blocks: int = setting(2, "The convolutional model's blocks.", least=1, formerly=2)
     attention_scale: str = setting("1", "A number, inverse_sqrt or learned.")
     attention_heads: int = setting(1, "Slices of the width that are aligned separately.", least=1)
     enhance_terms: list[str] = setting(
@@ -72,6 +82,11 @@ class Architecture:
     head_units: int = setting(256, "The width of the classifier's hidden layer.", least=1)
     dropout: float = setting(0.15, "Dropout in the encoder.", most=0.99)
     head_dropout: float = setting(0.15, "Dropout in the classifier.", most=0.99)
+    long_premise: int = setting(
+        200,
+        "A premise of more bytes is judged by its one or two most relevant sentences; 0 never.",
+        formerly=0,
+    )
 
 
 @dataclass(frozen=True)
@@ -104,6 +119,11 @@ class Augment:
     one_word_pairs: float = setting(
         0.5, "Its premise, and a copy with one other word.", identity=False
     )
+    negated_pairs: float = setting(0, "With a negation added or taken away.", identity=False)
+    number_pairs: float = setting(0, "With another number or date.", identity=False)
+    role_pairs: float = setting(0, "With two names or nouns swapped.", identity=False)
+    shortened_pairs: float = setting(0, "A sentence, and its beginning.", identity=False)
+    joined_pairs: float = setting(0, "With another sentence in its premise.", identity=False)
 
 
 @dataclass(frozen=True)
@@ -116,10 +136,22 @@ class Audit:
 
 
 @dataclass(frozen=True)
-class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment, Audit):
+class Classify:
+    """classify"""
+
+    labels: list[str] = setting([], "The labels to choose among.", identity=False)
+    template: str | None = setting(
+        None, "A hypothesis, with {} for the label. Default: This text is about {}.", identity=False
+    )
+    text_column: str | None = setting(None, "The text column's name or position.", identity=False)
+
+
+@dataclass(frozen=True)
+class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment, Audit, Classify):
     app = "snli"
     usage = __doc__
-    commands = (*COMMANDS, "audit", "augment")
+    commands = (*COMMANDS, "classify", "audit", "augment")
+    text_counts: ClassVar = {**AppSettings.text_counts, "classify": 1}
 
     @property
     def audit_dir(self) -> str:
@@ -138,6 +170,8 @@ class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment
     def _check_data(self, command: str) -> None:
         if command == "train" and not (self.train_data or self.download_url):
             raise SettingError("train needs `train_data=FILE`.")
+        if command == "classify" and len(self.labels) < 2:
+            raise SettingError("classify needs two or more labels, as in `labels=sport,politics`.")
         if len(self.teacher_data) not in (0, len(self.train_data)):
             raise SettingError("`teacher_data` needs one entry for each file of `train_data`.")
         if command in ("audit", "augment") and len(self.train_data) + bool(self.input) != 1:
@@ -158,6 +192,11 @@ class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment
             raise SettingError("`label_names` takes two or more different names.")
 
     def _check_model(self) -> None:
+        if self.architecture == "convolutional":
+            if self.encoder != "bilstm":
+                raise SettingError("`architecture=convolutional` takes no `encoder`.")
+            if self.units % self.attention_heads:
+                raise SettingError(f"`attention_heads` must divide `units`, {self.units}.")
         width = 2 * self.units
         if self.encoder in ("bilstm", "transformer") and width % self.attention_heads:
             raise SettingError(f"`attention_heads` must divide twice `units`, {width}.")

@@ -18,13 +18,18 @@ class CrossEncoder(keras.layers.Layer):
         backbone: A model such as keras-hub's `BertBackbone`. It takes a dictionary of
             `token_ids`, `padding_mask` and, if it wants them, `segment_ids`; it gives a sequence,
             or a dictionary with `sequence_output`.
+        pad_id: The id of padding. The default is BERT's, 0. keras-hub's RoBERTa backbones, whose
+            `<s>` is 0 and whose padding is 1, must be given it.
+        separator_id: A token to put in the place of `b`'s first marker, which is otherwise left
+            out. RoBERTa reads `<s> a </s> </s> b </s>`, so it takes the id of `</s>`, 2.
+        pooled: Whether to give the backbone's `pooled_output`, and not the sequences.
 
     Call arguments:
-        a_ids, b_ids: `[batch, length]`, each with its markers, padded on the right with zeros.
+        a_ids, b_ids: `[batch, length]`, each with its markers, padded on the right.
 
     Returns:
         `(a, b)`, each `[batch, length, width]`, zero at padding and with its mask. Both start
-        with the state of the one `[CLS]`.
+        with the state of the one `[CLS]`. With `pooled`, one tensor `[batch, width]`.
 
     Example:
         >>> ids = keras.Input((None,), dtype="int32", name="token_ids")
@@ -34,52 +39,82 @@ class CrossEncoder(keras.layers.Layer):
         [(2, 5, 4), (2, 3, 4)]
     """
 
-    def __init__(self, backbone: keras.Model, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        backbone: keras.Model,
+        pad_id: int | None = None,
+        separator_id: int | None = None,
+        pooled: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
+        if pad_id is None and "Roberta" in type(backbone).__name__:
+            raise ValueError(
+                "RoBERTa's special ids are not BERT's. Give `pad_id=1, separator_id=2`. "
+                f"Received: backbone={type(backbone).__name__}, pad_id=None"
+            )
         self.backbone = backbone
+        self.pad_id = pad_id or 0
+        self.separator_id = separator_id
+        self.pooled = pooled
         self.built = True
 
-    def call(self, a_ids: Tensor, b_ids: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
-        a_size, b_size = ops.shape(a_ids)[1], ops.shape(b_ids)[1]
-        a_mask, b_mask = ops.not_equal(a_ids, 0), ops.not_equal(b_ids, 0)
+    def call(self, a_ids: Tensor, b_ids: Tensor, training: bool = False) -> Any:
+        a_mask, b_mask = ops.not_equal(a_ids, self.pad_id), ops.not_equal(b_ids, self.pad_id)
         a_length = ops.sum(ops.cast(a_mask, "int32"), axis=1, keepdims=True)
+        outputs = self.backbone(self._joined(a_ids, b_ids, a_length), training=training)
+        if self.pooled:
+            return ops.cast(outputs["pooled_output"], self.compute_dtype)
 
-        position = ops.arange(a_size + b_size - 1, dtype="int32")[None]
-        in_b = position >= a_length
-        both = ops.concatenate([a_ids, b_ids[:, 1:], ops.zeros_like(a_ids)], axis=1)
-        ids = ops.take_along_axis(
-            both, ops.where(in_b, position - a_length + a_size, position), axis=1
-        )
-        inputs = {"token_ids": ids, "padding_mask": ops.not_equal(ids, 0), "segment_ids": in_b}
-        wanted = {name: ops.cast(inputs[name], "int32") for name in self.backbone.input}
-        states = ops.cast(_sequence(self.backbone(wanted, training=training)), self.compute_dtype)
-
-        own_position = ops.arange(b_size, dtype="int32")[None]
-        b_position = ops.where(own_position > 0, ops.maximum(a_length - 1, 0) + own_position, 0)
+        states = ops.cast(_sequence(outputs), self.compute_dtype)
+        b_start = ops.maximum(a_length - 1, 0) if self.separator_id is None else a_length
+        own_position = ops.arange(ops.shape(b_ids)[1], dtype="int32")[None]
+        b_position = ops.where(own_position > 0, b_start + own_position, 0)
         b = ops.take_along_axis(states, b_position[:, :, None], axis=1)
         return (
-            with_mask(zero_padding(states[:, :a_size], a_mask), a_mask),
+            with_mask(zero_padding(states[:, : ops.shape(a_ids)[1]], a_mask), a_mask),
             with_mask(zero_padding(b, b_mask), b_mask),
         )
 
-    def compute_output_spec(
-        self, a_ids: Tensor, b_ids: Tensor, training: bool = False
-    ) -> tuple[Tensor, ...]:
-        width = _sequence(self.backbone.output).shape[-1]
-        dtype = self.compute_dtype
+    def _joined(self, a_ids: Tensor, b_ids: Tensor, a_length: Tensor) -> dict[str, Tensor]:
+        """The backbone's inputs."""
+        second = b_ids[:, 1:]
+        if self.separator_id is not None:
+            separator = ops.where(b_ids[:, :1] == self.pad_id, b_ids[:, :1], self.separator_id)
+            second = ops.concatenate([separator, second], axis=1)
+        a_size = ops.shape(a_ids)[1]
+        position = ops.arange(a_size + ops.shape(second)[1], dtype="int32")[None]
+        in_b = position >= a_length
+        both = ops.concatenate([a_ids, second, ops.zeros_like(a_ids) + self.pad_id], axis=1)
+        ids = ops.take_along_axis(
+            both, ops.where(in_b, position - a_length + a_size, position), axis=1
+        )
+        is_real = ops.not_equal(ids, self.pad_id)
+        inputs = {"token_ids": ids, "padding_mask": is_real, "segment_ids": in_b}
+        return {name: ops.cast(inputs[name], "int32") for name in self.backbone.input}
+
+    def compute_output_spec(self, a_ids: Tensor, b_ids: Tensor, training: bool = False) -> Any:
+        outputs, dtype = self.backbone.output, self.compute_dtype
+        if self.pooled:
+            return keras.KerasTensor((a_ids.shape[0], outputs["pooled_output"].shape[-1]), dtype)
+        width = _sequence(outputs).shape[-1]
         return tuple(
-            with_mask(keras.KerasTensor((*ids.shape, width), dtype), ops.not_equal(ids, 0))
+            with_mask(
+                keras.KerasTensor((*ids.shape, width), dtype), ops.not_equal(ids, self.pad_id)
+            )
             for ids in (a_ids, b_ids)
         )
 
     def get_config(self) -> dict[str, Any]:
         backbone = keras.saving.serialize_keras_object(self.backbone)
-        return super().get_config() | {"backbone": backbone}
+        own = {"pad_id": self.pad_id, "separator_id": self.separator_id, "pooled": self.pooled}
+        return super().get_config() | own | {"backbone": backbone}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         backbone = keras.saving.deserialize_keras_object(config["backbone"])
-        return cls(**config | {"backbone": backbone})
+        # A stored layer that names no padding had zero.
+        return cls(**config | {"backbone": backbone, "pad_id": config.get("pad_id", 0)})
 
 
 def _sequence(outputs: Any) -> Tensor:

@@ -10,6 +10,7 @@ from nli_layers.layers.masking import (
     Tensor,
     check_sequence_pair,
     masked_max,
+    real_pairs,
     real_positions,
     with_mask,
     zero_padding,
@@ -61,19 +62,19 @@ class LexicalMatch(keras.layers.Layer):
         a32, b32 = ops.cast(a, "float32"), ops.cast(b, "float32")
         cosines = ops.matmul(a32, ops.swapaxes(b32, 1, 2))  # [batch, a_length, b_length]
         cosines = cosines * inverse_lengths(a32)[:, :, None] * inverse_lengths(b32)[:, None, :]
-        both_real = ops.logical_and(
-            real_positions(a, a_mask)[:, :, None], real_positions(b, b_mask)[:, None, :]
-        )
-
-        def with_best_match(x: Tensor, axis: int) -> Tensor:
-            best = ops.cast(masked_max(cosines, both_real, axis), self.compute_dtype)
-            return ops.concatenate([x, best[:, :, None]], axis=-1)
-
+        both_real = real_pairs(real_positions(a, a_mask), real_positions(b, b_mask))
+        best_a, best_b, bias = self.of_cosines(cosines, both_real)
         return (
-            with_mask(with_best_match(a, axis=2), a_mask),
-            with_mask(with_best_match(b, axis=1), b_mask),
-            ops.cast(self.initial_gain * ops.exp(self.log_gain) * cosines, self.compute_dtype),
+            with_mask(ops.concatenate([a, best_a[:, :, None]], axis=-1), a_mask),
+            with_mask(ops.concatenate([b, best_b[:, :, None]], axis=-1), b_mask),
+            bias,
         )
+
+    def of_cosines(self, cosines: Tensor, both_real: Tensor) -> tuple[Tensor, ...]:
+        """The best cosine of each token of `a`, that of each of `b`, and the bias."""
+        best = [masked_max(cosines, both_real, axis) for axis in (2, 1)]
+        bias = self.initial_gain * ops.exp(self.log_gain) * cosines
+        return tuple(ops.cast(x, self.compute_dtype) for x in (*best, bias))
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> None:
         """`call` attaches each output's own mask."""

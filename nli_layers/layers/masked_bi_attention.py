@@ -11,6 +11,7 @@ from nli_layers.layers.masking import (
     Tensor,
     check_sequence_pair,
     masked_softmax,
+    real_pairs,
     real_positions,
     with_mask,
     zero_padding,
@@ -110,8 +111,18 @@ class MaskedBiAttention(keras.layers.Layer):
         return_weights: bool = False,
         training: bool = False,
     ) -> tuple[Tensor, ...]:
-        a_heads = split_heads(zero_padding(a, a_mask), self.num_heads)
-        b_heads = split_heads(zero_padding(b, b_mask), self.num_heads)
+        both_real = real_pairs(real_positions(a, a_mask), real_positions(b, b_mask))
+        aligned_a, aligned_b, *weights = self.align(
+            zero_padding(a, a_mask), zero_padding(b, b_mask), both_real, bias, training
+        )
+        aligned = with_mask(aligned_a, a_mask), with_mask(aligned_b, b_mask)
+        return (*aligned, *weights) if return_weights else aligned
+
+    def align(
+        self, a: Tensor, b: Tensor, both_real: Tensor, bias: Tensor | None, training: bool
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """As `call` with the weights, for sequences whose padding is known to be finite."""
+        a_heads, b_heads = split_heads(a, self.num_heads), split_heads(b, self.num_heads)
         factor = self.factor * ops.exp(self.log_gain) if self.scale == "learned" else self.factor
         # In float32, since an unscaled dot product can overflow float16.
         scores = factor * ops.matmul(
@@ -119,16 +130,10 @@ class MaskedBiAttention(keras.layers.Layer):
         )  # [batch, heads, a_length, b_length]
         if bias is not None:
             scores = scores + ops.cast(bias, "float32")[:, None]
-        both_real = ops.logical_and(
-            real_positions(a, a_mask)[:, None, :, None], real_positions(b, b_mask)[:, None, None, :]
-        )
-        a_to_b = masked_softmax(scores, both_real, axis=3)
-        b_to_a = ops.swapaxes(masked_softmax(scores, both_real, axis=2), 2, 3)
-        aligned = (
-            with_mask(self._average(a_to_b, b_heads, training), a_mask),
-            with_mask(self._average(b_to_a, a_heads, training), b_mask),
-        )
-        return (*aligned, a_to_b, b_to_a) if return_weights else aligned
+        a_to_b = masked_softmax(scores, both_real[:, None], axis=3)
+        b_to_a = ops.swapaxes(masked_softmax(scores, both_real[:, None], axis=2), 2, 3)
+        aligned_a = self._average(a_to_b, b_heads, training)
+        return aligned_a, self._average(b_to_a, a_heads, training), a_to_b, b_to_a
 
     def _average(self, weights: Tensor, values: Tensor, training: bool) -> Tensor:
         return join_heads(ops.matmul(self.drop(weights, training=training), values))

@@ -23,6 +23,11 @@ def real_positions(x: Tensor, mask: Tensor | None) -> Tensor:
     return ops.cast(mask, "bool")
 
 
+def real_pairs(a_mask: Tensor, b_mask: Tensor) -> Tensor:
+    """`[batch, a_length, b_length]`, true where both positions are real."""
+    return ops.logical_and(a_mask[:, :, None], b_mask[:, None, :])
+
+
 def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
     """`x` `[batch, length, width]` with zeros at masked positions, even where it held NaN."""
     if mask is None:

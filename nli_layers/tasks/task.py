@@ -3,6 +3,7 @@
 import abc
 import functools
 import importlib.resources
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -85,8 +86,8 @@ class Task(abc.ABC):
     def load(cls, folder: StrPath | None = None) -> Self:
         """The model in `folder` or, by default, the preset that ships with the apps."""
         preset = Path(str(importlib.resources.files("nli_apps")), "presets", cls.name)
-        folder = preset if folder is None else Path(folder)
-        stored = ModelFolder.read(folder, cls.name, cls.implied)
+        source = os.fspath(preset if folder is None else folder)
+        stored, folder = cls.read_stored(source), Path(source)
         with reading_stored(folder / "config.json"):
             task = cls(stored.model, stored.vocabularies, stored.settings, folder)
             sizes = task.vocabulary_sizes()
@@ -98,6 +99,11 @@ class Task(abc.ABC):
                     f"and the model {allowed[-1]:,}."
                 )
         return task
+
+    @classmethod
+    @abc.abstractmethod
+    def read_stored(cls, source: str) -> ModelFolder:
+        """What `load` makes the task of."""
 
     def save(self, folder: StrPath) -> None:
         stored = ModelFolder(self.name, self.settings, self.vocabularies, self.model)

@@ -1,10 +1,12 @@
-"""Tokens that are only read: lower-case words, or BERT's word pieces."""
+"""Tokens that are only read: lower-case words, BERT's word pieces or RoBERTa's byte pairs."""
 
+import functools
 from collections.abc import Callable
 
 import tensorflow as tf
 import tensorflow_text
 
+from nli_layers.text.byte_pairs import split_byte_pairs
 from nli_layers.text.characters import WORD_CHARACTER, split_matches
 from nli_layers.text.normalization import case_fold, nfkc
 from nli_layers.text.vocabulary import Vocabulary
@@ -33,16 +35,40 @@ def word_piece_splitter(vocabulary: Vocabulary, lowercase: bool) -> Tokenizer:
     def split(text: tf.Tensor) -> tf.RaggedTensor:
         text = _plain(text)
         if lowercase:
-            decomposed = tensorflow_text.normalize_utf8(case_fold(text), "NFD")
-            text = tf.strings.regex_replace(decomposed, r"\p{Mn}", "")
+            text = _without_accents(case_fold(text))
         return bert.tokenize(text).merge_dims(1, 2)
 
     return split
 
 
+def bert_splitter(vocabulary: Vocabulary, lowercase: bool) -> Tokenizer:
+    """Word pieces just as Hugging Face's BERT has them, which keeps look-alikes apart."""
+    bert = tensorflow_text.BertTokenizer(vocabulary.table, token_out_type=tf.string)
+
+    def split(text: tf.Tensor) -> tf.RaggedTensor:
+        text = tf.strings.regex_replace(text, r"[\t\n\r\p{Z}]", " ")
+        text = tf.strings.regex_replace(text, r"[\p{C}\x{FFFD}]", "")
+        if lowercase:
+            # A final sigma too becomes σ.
+            text = tf.strings.regex_replace(_without_accents(text), "Σ", "σ")
+            text = tf.strings.lower(text, encoding="utf-8")
+        return bert.tokenize(text).merge_dims(1, 2)
+
+    return split
+
+
+def _without_accents(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_replace(tensorflow_text.normalize_utf8(text, "NFD"), r"\p{Mn}", "")
+
+
 def make_tokenizer(name: str, vocabulary: Vocabulary) -> Tokenizer:
-    """`name` is `words`, `uncased_word_pieces` or `cased_word_pieces`."""
-    if name == "words":
-        return split_words
-    lowercase = {"uncased_word_pieces": True, "cased_word_pieces": False}[name]
-    return word_piece_splitter(vocabulary, lowercase)
+    """`name` is one that a model folder stores."""
+    makers: dict[str, Callable[[], Tokenizer]] = {
+        "words": lambda: split_words,
+        "uncased_word_pieces": lambda: word_piece_splitter(vocabulary, lowercase=True),
+        "cased_word_pieces": lambda: word_piece_splitter(vocabulary, lowercase=False),
+        "uncased_bert": lambda: bert_splitter(vocabulary, lowercase=True),
+        "cased_bert": lambda: bert_splitter(vocabulary, lowercase=False),
+        "byte_pairs": lambda: functools.partial(split_byte_pairs, vocabulary),
+    }
+    return makers[name]()

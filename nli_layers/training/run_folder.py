@@ -51,8 +51,13 @@ class RunFolder:
 
     def format_version(self) -> int:
         """That of the run in this folder, or else of a new one."""
-        is_stored = self._is_started() and self._identity.exists()
-        return self._stored_identity().get("format_version", 1) if is_stored else RUN_VERSION
+        return (
+            self._stored_identity().get("format_version", 1) if self._is_stored() else RUN_VERSION
+        )
+
+    def predates(self, setting: str) -> bool:
+        """Whether the run in this folder was started before `setting` existed."""
+        return self._is_stored() and setting not in self._stored_identity()
 
     def save_training_rows(self, hashes: np.ndarray) -> None:
         with staged(self.training_rows) as draft:
@@ -86,6 +91,9 @@ class RunFolder:
     def _is_started(self) -> bool:
         return self._checkpoint.exists() or self.model.exists()
 
+    def _is_stored(self) -> bool:
+        return self._is_started() and self._identity.exists()
+
     def _stored_identity(self) -> dict[str, Any]:
         with reading_stored(self._identity):
             stored = json.loads(self._identity.read_bytes())
@@ -116,8 +124,14 @@ class RunFolder:
             header = json.loads(saved["progress"].item())
             if header.pop("format_version") > CHECKPOINT_VERSION:
                 raise InputError(f"{self._checkpoint} is from a newer nli_layers. Upgrade.")
-            for number, variable in enumerate(variables):
-                variable.assign(saved[f"arr_{number}"])
+            values = [saved[f"arr_{number}"] for number in range(len(saved) - 1)]
+            if [x.shape for x in values] != [tuple(x.shape) for x in variables]:
+                raise InputError(
+                    f"{self._checkpoint} holds another model than this run builds. Has the model "
+                    "in `init_from` been replaced since the run started? It needs the earlier one."
+                )
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value)
             return Progress(**header)
 
 

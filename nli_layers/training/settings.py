@@ -17,6 +17,7 @@ class TrainingSettings:
     halve_every: int
     final_epochs: int
     final_learning_rate: float
+    weight_decay: float
     clip_norm: float
     patience: int
     dev_every: int

@@ -65,7 +65,10 @@ class Trainer:
         self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
         model = objective.model
         with self.cluster.strategy.scope():
-            self.optimizer = self._adam = FusedAdam()
+            self.optimizer = self._adam = FusedAdam(weight_decay=settings.weight_decay or None)
+            self._adam.exclude_from_weight_decay(
+                [weight for weight in model.trainable_variables if "kernel" not in weight.name]
+            )
             if model.dtype_policy.name == "mixed_float16":
                 self.optimizer = keras.optimizers.LossScaleOptimizer(self._adam)
             self.optimizer.build(model.trainable_variables)

@@ -14,9 +14,15 @@ def copy_weights(source: keras.Model, target: keras.Model) -> None:
 
 
 def quantize_like(source: keras.Model, target: keras.Model) -> None:
-    for layer in source.layers:
-        if layer.quantization_mode:
-            target.get_layer(layer.name).quantize(layer.quantization_mode)
+    tables = _embeddings(target)
+    for name, table in _embeddings(source).items():
+        if table.quantization_mode:
+            tables[name].quantize(table.quantization_mode)
+
+
+def _embeddings(model: keras.Model) -> dict[str, keras.layers.Embedding]:
+    """Those inside other layers too."""
+    return {x.name: x for x in model._flatten_layers() if isinstance(x, keras.layers.Embedding)}
 
 
 def transfer_weights(

@@ -78,8 +78,11 @@ def test_summarisers_have_the_recipes_sizes(argument, decoder):
     assert summary_model(argument).count_params() == 10 * 256 + 2 * gru(256) + 513 * 256 + decoder
 
 
-def test_a_pair_model_trains_with_fit():
-    model = pair_model("--units=4", "--dropout=0", "--head_dropout=0")
+@pytest.mark.parametrize("architecture", ["attention", "convolutional"])
+def test_a_pair_model_trains_with_fit(architecture):
+    model = pair_model(
+        f"--architecture={architecture}", "--units=4", "--dropout=0", "--head_dropout=0"
+    )
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     history = model.fit({"premise": IDS, "hypothesis": IDS}, np.arange(2), epochs=9, verbose=0)
     assert history.history["loss"][-1] < history.history["loss"][0]

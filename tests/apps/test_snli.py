@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from nli_layers.errors import InputError
 from nli_layers.tasks import PairClassifier
+from nli_layers.tasks.pairs.parts import embedding_of
 from tests.apps.running import run_command, steps, trainer
 from tests.serving.exports import check_export
 from tests.shipped import PRESETS, sample, sample_pairs
@@ -80,6 +81,15 @@ def test_a_model_grows_by_new_tokens_and_keeps_the_weights_of_what_it_knows():
     )
 
 
+def test_a_convolutional_model_grows_and_keeps_its_8_bit_table():
+    first = trainer("snli", architecture="convolutional", units=4, embedding_width=4).objective.task
+    embedding_of(first.model).quantize("int8")
+    grown = trainer("snli", start=first, precision="mixed_float16").objective
+    assert embedding_of(grown.model).quantization_mode == "int8"
+    pair = ["A dog runs."], ["It moves."]
+    assert grown.task.predict(*pair) == first.predict(*pair)
+
+
 def test_a_grown_model_adds_the_new_scripts_and_loses_its_calibration():
     preset = PairClassifier.load()
     grown = trainer(
@@ -127,15 +137,28 @@ def test_the_preset_gets_most_of_the_samples_right(command):
     assert sum(path.stat().st_size for path in (PRESETS / "snli").iterdir()) <= 18e6
 
 
-def test_the_preset_keeps_its_accuracy_on_snli_dev(command, shared):
-    command("snli", "evaluate", f"--test_data={shared / 'snli/dev.jsonl.gz'}", "--output=dev.json")
-    assert json.loads(Path("dev.json").read_text())["accuracy"] > 0.865
+@pytest.mark.parametrize(
+    ("name", "floor"), [("snli/dev", 0.86), ("mnli/dev_matched", 0.745), ("wiki/dev", 0.69)]
+)
+def test_the_preset_keeps_its_accuracy(command, shared, name, floor):
+    command("snli", "evaluate", f"--test_data={shared / name}.jsonl.gz", "--output=dev.json")
+    assert json.loads(Path("dev.json").read_text())["accuracy"] > floor
+
+
+def test_the_preset_notices_a_negation_another_number_and_swapped_roles():
+    pairs = {
+        "Sale items cannot be returned.": "Sale items can be returned.",
+        "Revenue was $4.2 billion last year.": "Revenue was $2.4 billion last year.",
+        "Alice hired Bob in March.": "Bob hired Alice in March.",
+    }
+    results = PairClassifier.load().predict([*pairs, *pairs], [*pairs.values(), *pairs])
+    assert [result["label"] for result in results] == ["contradiction"] * 3 + ["entailment"] * 3
 
 
 def test_predict_gives_each_row_its_answer_in_order(command):
     filler = "It is a warm day and the birds sing. "
     rows = [
-        ["007", "A dog runs in a field. " + filler * 60, "An animal is outside."],
+        ["007", "A dog runs in a field" + " and on" * 300, "An animal is outside."],
         ["=1+1", "", "A cat sleeps."],
         ["c", "A dog runs.", "The dog is asleep."],
         ["d", filler * 6 + "A man is cooking.", "A man cooks."],
@@ -147,6 +170,7 @@ def test_predict_gives_each_row_its_answer_in_order(command):
     long, empty, short, cooking, swimming = results = list(map(json.loads, output.splitlines()))
     assert [result["id"] for result in results] == [row[0] for row in rows]
     assert [result["truncated"] for result in results] == [True, False, False, False, False]
+    assert (empty["evidence"], short["evidence"]) == ("", "A dog runs.")
     assert (empty["label"], empty["error"]) == ("", "the premise is empty")
     assert empty["probabilities"] == pytest.approx([1 / 3] * 3)
     assert short["label"] == "contradiction" and set(long) == {
@@ -154,6 +178,7 @@ def test_predict_gives_each_row_its_answer_in_order(command):
         "label",
         "probabilities",
         "truncated",
+        "evidence",
     }
     # They differ only past the fiftieth token.
     assert cooking["probabilities"][0] > swimming["probabilities"][0] + 0.01

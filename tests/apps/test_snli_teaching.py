@@ -80,6 +80,17 @@ def test_a_frozen_word_piece_table_is_held_as_8_bit_integers(tiny_bert):
     np.testing.assert_allclose(task.embeddings(), expected, atol=0.04)
 
 
+def test_only_swapped_roles_come_with_a_label(command):
+    Path("rows.csv").write_text("premise,hypothesis\nAnn hired Bob.,It works.\n")
+    none = [f"--{kind}_pairs=0" for kind in ("edited", "other", "swapped", "one_word")]
+    output = command(
+        "snli", "augment", "--input=rows.csv", *none, "--role_pairs=1", "--negated_pairs=1"
+    )
+    negated, swapped = map(json.loads, output.out.splitlines())
+    assert "label" not in negated and "never hired" in negated["premise"] + negated["hypothesis"]
+    assert (swapped["hypothesis"], swapped["label"]) == ("Bob hired Ann.", "contradiction")
+
+
 def test_the_preset_teaches_pairs_that_have_no_gold_label(command):
     command("snli", "augment", f"--input={sample('snli', 'dev')}", "--output=new.jsonl")
     new = read_lines("new.jsonl")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nli_layers.tasks import PairClassifier
-from tests.shipped import sample
+from tests.shipped import PRESETS, sample
 
 pytestmark = pytest.mark.usefixtures("no_report")
 STORED = Path(__file__).with_name("stored")
@@ -47,6 +47,18 @@ def test_a_run_of_format_2_keeps_its_hashed_dev_rows_and_its_starting_score(comm
     settings = ["--batch_size=50", "--learning_rate=0.05", "--max_vocabulary=70"]
     assert_resumes(command, "run_format_2", *arguments, *settings)
     assert "accuracy" in json.loads(Path("run/metrics.json").read_text())["starting_scores"]
+
+
+def test_a_run_whose_starting_model_was_replaced_resumes_from_a_copy_of_the_earlier_one(command):
+    shutil.copytree(PRESETS / "snli", "start")
+    shutil.copytree(STORED.parents[1] / "serving/stored/snli_format_1", "copy")
+    shutil.copytree(STORED / "run_format_2", "run")
+    arguments = ["snli", f"--train_data={sample('snli', 'train')}", *TINY[2:], "--batch_size=50"]
+    arguments += ["--learning_rate=0.05", "--max_vocabulary=70"]
+    assert "been replaced" in command(*arguments, "--init_from=start", status=1).err
+    stored = Path("run/run.json")
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"init_from": "copy"}))
+    assert "at step 4 of 6" in command(*arguments, "--init_from=copy").err
 
 
 def test_a_summary_run_keeps_its_held_out_rows(command):

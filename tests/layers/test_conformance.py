@@ -86,6 +86,14 @@ CASES = {
         lambda: nl.CrossEncoder(tiny_backbone()),
         lambda layer, ids, a, b: nl.MaskedBiAttention()(layer(*ids)[1], a),
     ),
+    nl.ConvAlignBlock: (
+        lambda: nl.ConvAlignBlock(1, num_heads=2, dropout=0.1),
+        lambda layer, ids, a, b: layer(a, b, bias=nl.LexicalMatch()(a, b)[2]),
+    ),
+    nl.ConvPairEncoder: (
+        lambda: nl.ConvPairEncoder(layers.Embedding(VOCAB, 5), 4, 1, 1, num_heads=2, dropout=0.1),
+        lambda layer, ids, a, b: [*layer(*ids, return_weights=True), pooled(a)],
+    ),
     nl.PointerGenerator: (nl.PointerGenerator, pointing),
     nl.TransformerEncoder: (
         lambda: nl.TransformerEncoder(1, num_heads=2, dropout=0.1),

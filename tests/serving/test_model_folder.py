@@ -18,7 +18,12 @@ KINDS = {kind.name: kind for kind in (PairClassifier, Summarizer)}
 def test_a_stored_folder_gives_the_outputs_that_it_gave_then(folder):
     task = KINDS[folder.name.split("_")[0]].load(folder)
     then = json.loads((folder / "expected.json").read_bytes())
-    assert_same(then["outputs"], task.predict(*then["inputs"]))
+    results = task.predict(*then["inputs"])
+    if task.name == "snli" and "evidence" not in then["outputs"]:
+        # It judges a premise from its start, as it did.
+        judged = [result.pop("evidence") for result in results]
+        assert all(map(str.startswith, then["inputs"][0], judged)) and not task.long_premise
+    assert_same(then["outputs"], results)
 
 
 @pytest.fixture

@@ -59,6 +59,19 @@ def trainer(toy, path, values=("1",) * 6, **settings):
     return Trainer(toy, plain_settings(batch_size=2, **settings), RunFolder(path))
 
 
+def test_only_kernels_decay(tmp_path):
+    toy, ids = Toy(), keras.Input((1,), dtype="int32")
+    table = keras.layers.Embedding(2, 1, embeddings_initializer="ones")
+    dense = keras.layers.Dense(1, kernel_initializer="ones", bias_initializer="ones")
+    toy.model = keras.Model(ids, dense(table(ids)))
+    toy.metrics = lambda batch, share, *_: {"loss": share.mean(toy.model(batch["x"])[:, 0, 0])}
+    run = trainer(toy, tmp_path, learning_rate=0.1, weight_decay=0.5)
+    run.train_on(*next(run.batches())[::-1])
+    # Adam's first step is as long as its rate.
+    weights = np.concatenate([x.ravel() for x in toy.model.get_weights()])
+    np.testing.assert_allclose(weights, [1, 1 - 0.1, 1 - 0.05 - 0.1, 1 - 0.1], atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("settings", "factors"),
     [

@@ -1,4 +1,4 @@
-"""New, unlabelled sentence pairs, made from training rows for a teacher to label."""
+"""New sentence pairs, made from training rows for a teacher to label."""
 
 import collections
 import itertools
@@ -8,10 +8,24 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from nli_layers.tasks.pairs import edits
+
 Pair = tuple[str, str]
 
 _WORD = re.compile(r"[\u4e00-\u9fff]|[^\W_\u4e00-\u9fff]+")
-KINDS = ("edited", "other", "swapped", "one_word")
+KINDS = (
+    "edited",
+    "other",
+    "swapped",
+    "one_word",
+    "negated",
+    "number",
+    "role",
+    "shortened",
+    "joined",
+)
+# Teachers take most swapped roles for entailment, since every word still matches.
+RULE_LABELS = {"role": "contradiction"}
 NEIGHBOURS = 12
 # Of so many hypotheses that share a word with a premise, the one that shares most is taken.
 RIVALS = 6
@@ -90,6 +104,30 @@ class PairMaker:
         """The hypothesis comes first, before its premise or another of that premise's."""
         return pair[1], rng.choice([pair[0], *self._by_premise[pair[0]]])
 
+    def negated(self, pair: Pair, rng: random.Random) -> Pair:
+        return _contrast(pair, edits.negated, rng)
+
+    def number(self, pair: Pair, rng: random.Random) -> Pair:
+        return _contrast(pair, edits.renumbered, rng)
+
+    def role(self, pair: Pair, rng: random.Random) -> Pair:
+        """A sentence, and all of it or its beginning with two names or nouns swapped."""
+        text = rng.choice(pair)
+        claim = _claim(text, rng)
+        new = edits.with_roles_swapped(claim, rng)
+        return pair if new == claim else (text, new)
+
+    def shortened(self, pair: Pair, rng: random.Random) -> Pair:
+        """A sentence and its beginning, in either order. Half of them are first negated."""
+        text = edits.negated(pair[0], rng) if rng.random() < 0.5 else rng.choice(pair)
+        short = edits.shortened(text, rng)
+        return (text, short) if rng.random() < 0.8 else (short, text)
+
+    def joined(self, pair: Pair, rng: random.Random) -> Pair:
+        """The row, with another row's sentence before or after its premise."""
+        sentences = [pair[0], rng.choice(rng.choice(self.pairs))]
+        return " ".join(rng.sample(sentences, 2)), pair[1]
+
     def _replacement(self, words: Sequence[str], rng: random.Random) -> tuple[str, str]:
         if not (words := [word for word in words if self._neighbours.get(word)]):
             return "", ""
@@ -99,6 +137,26 @@ class PairMaker:
     def _rare(self, words: Sequence[str], rng: random.Random) -> str:
         """Favours rare words, which carry the meaning."""
         return rng.choices(words, [self._counts[word] ** -0.4 for word in words])[0]
+
+
+def _contrast(pair: Pair, edit: edits.Edit, rng: random.Random) -> Pair:
+    """The row, or one of its sentences beside its own beginning, with `edit` made on one side."""
+    if rng.random() < 0.5:
+        text = rng.choice(pair)
+        original = text, _claim(text, rng)
+    else:
+        original = pair
+    premise, hypothesis = original
+    if rng.random() < 0.6:
+        new = premise, edit(hypothesis, rng)
+    else:
+        new = edit(premise, rng), hypothesis
+    return pair if new == original else new
+
+
+def _claim(text: str, rng: random.Random) -> str:
+    """Something that follows from `text`, as a rule."""
+    return edits.shortened(text, rng) if rng.random() < 0.6 else text
 
 
 def _words(text: str) -> list[str]:

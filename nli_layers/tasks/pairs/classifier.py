@@ -1,8 +1,8 @@
 """Two sentences in, a label out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
@@ -10,13 +10,19 @@ import tensorflow as tf
 
 from nli_layers.data.batches import Tensors
 from nli_layers.data.records import Source
+from nli_layers.data.results import Result
 from nli_layers.data.rows import Row, sides
 from nli_layers.data.spool import Spool
 from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.tasks.assess import assess
+from nli_layers.tasks.pairs.evidence import find_evidence
+from nli_layers.tasks.pairs.grouping import in_groups
+from nli_layers.tasks.pairs.hugging_face import is_hugging_face, read_hugging_face
 from nli_layers.tasks.pairs.metrics import PairScorer
 from nli_layers.tasks.pairs.parts import backbone_of, embedding_of, network_of
 from nli_layers.tasks.pairs.rows import PAIR_COLUMNS, pair_reader, scored_pairs
+from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE, classify
 from nli_layers.tasks.task import Metrics, StrPath, Task
 from nli_layers.text.characters import bounded_utf8
 from nli_layers.text.scripts import SCRIPTS, is_foreign
@@ -26,14 +32,26 @@ from nli_layers.text.vocabulary import Vocabulary, between_markers
 # The most that prediction reads of each sentence. Past either limit it sets `truncated`.
 MAX_TOKENS = 512
 MAX_CHARACTERS = 10_000
+# The most of a long premise that is searched for evidence.
+MAX_DOCUMENT_CHARACTERS = 100_000
+
+
+class ReadPairs(NamedTuple):
+    """`texts` and `tokens` hold what is judged of every premise, and then every hypothesis."""
+
+    texts: tf.Tensor
+    tokens: tf.RaggedTensor
+    ids: tuple[tf.RaggedTensor, tf.RaggedTensor]
+    truncated: tf.Tensor
 
 
 class PairClassifier(Task):
     """Labels sentence pairs.
 
     `predict(premises, hypotheses)` gives for each pair `label`, `probabilities` in the order of
-    `labels`, and `truncated`. A pair with a side that is empty, or mostly in a script that the
-    model was not trained on, gets the label `""`, equal probabilities and an `error`.
+    `labels`, `truncated`, and `evidence`, the part of the premise that was judged. A pair with a
+    side that is empty, or mostly in a script that the model was not trained on, gets the label
+    `""`, equal probabilities and an `error`.
     """
 
     name = "snli"
@@ -44,7 +62,14 @@ class PairClassifier(Task):
     batch_size = 64
     columns = PAIR_COLUMNS
     implied: ClassVar = {
-        "model": {"encoder": "bilstm", "encoder_layers": 0, "encoder_heads": 4, "backbone": None}
+        "model": {
+            "encoder": "bilstm",
+            "encoder_layers": 0,
+            "encoder_heads": 4,
+            "backbone": None,
+            "long_premise": 0,
+            "blocks": 2,
+        }
     }
 
     def __init__(
@@ -67,18 +92,62 @@ class PairClassifier(Task):
         if not set(self.scripts) <= set(SCRIPTS):
             raise ValueError(f"Unknown scripts among {self.scripts}.")
         self.max_tokens: int = min(settings.get("max_tokens", MAX_TOKENS), MAX_TOKENS)
+        self.long_premise = int(settings["model"]["long_premise"])
         self.vocabulary = vocabularies["vocabulary"]
         self._split = make_tokenizer(settings["tokenizer"], self.vocabulary)
 
-    def tokenize(
-        self, text: tf.Tensor, max_tokens: int = MAX_TOKENS
-    ) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """At most `max_tokens` tokens, between begin and end markers; and whether any were cut."""
-        max_tokens = min(max_tokens, self.max_tokens)
+    @classmethod
+    def read_stored(cls, source: str) -> ModelFolder:
+        """A model folder, or a Hugging Face classifier's `hf://` name or folder."""
+        if is_hugging_face(source):
+            return read_hugging_face(source, cls.name)
+        return ModelFolder.read(Path(source), cls.name, cls.implied)
+
+    def tokenize(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """The tokens that fit, between begin and end markers; and whether any were cut."""
         text, too_long = bounded_utf8(text, MAX_CHARACTERS)
-        tokens = self._split(text)
-        truncated = too_long | (tokens.row_lengths() > max_tokens)
-        return between_markers(tokens[:, :max_tokens]), truncated
+        tokens, too_many = self._tokens(text, MAX_TOKENS)
+        return tokens, too_long | too_many
+
+    def _tokens(self, text: tf.Tensor, max_tokens: int) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        tokens, limit = self._split(text), min(max_tokens, self.max_tokens)
+        return between_markers(tokens[:, :limit]), tokens.row_lengths() > limit
+
+    def evidence(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The part of each premise that is judged, and whether some of it was never looked at."""
+        if not self.long_premise:
+            return bounded_utf8(premise, MAX_CHARACTERS)
+        premise, too_long = bounded_utf8(premise, MAX_DOCUMENT_CHARACTERS)
+        hypothesis, _ = bounded_utf8(hypothesis, MAX_CHARACTERS)
+
+        def to_ids(texts: tf.Tensor) -> tf.RaggedTensor:
+            return self.vocabulary.ids(self._split(texts))
+
+        embed = embedding_of(self.model)
+        return find_evidence(premise, hypothesis, self.long_premise, to_ids, embed), too_long
+
+    def read(
+        self, premise: tf.Tensor, hypothesis: tf.Tensor, max_tokens: int = MAX_TOKENS
+    ) -> ReadPairs:
+        evidence, unread = self.evidence(premise, hypothesis)
+        # Both sides are read in one pass, which halves the number of ops.
+        texts, too_long = bounded_utf8(tf.concat([evidence, hypothesis], axis=0), MAX_CHARACTERS)
+        tokens, too_many = self._tokens(texts, max_tokens)
+        ids, cut, rows = self.vocabulary.ids(tokens), too_long | too_many, tf.size(premise)
+        return ReadPairs(texts, tokens, (ids[:rows], ids[rows:]), unread | cut[:rows] | cut[rows:])
+
+    def classify(
+        self, texts: Collection[Any], labels: Sequence[str], template: str = DEFAULT_TEMPLATE
+    ) -> list[Result]:
+        """Gives each text the label whose hypothesis it entails most, with no training.
+
+        Args:
+            template: A hypothesis, with `{}` where a label goes.
+
+        Returns:
+            As `predict`, with `probabilities` in the order of these `labels`.
+        """
+        return classify(self.predict, self.labels, texts, labels, template)
 
     def embeddings(self) -> np.ndarray:
         """Each token's vector, `[vocab, width]`."""
@@ -106,43 +175,50 @@ class PairClassifier(Task):
         maps = []
         for row, result in zip(rows, self.attention(*sides(rows)), strict=True):
             verdict = f"{result['label'] or result['error']} ({max(result['probabilities']):.0%})"
-            title = f"{row.texts[0][:300]} / {row.texts[1][:300]} → {verdict}"
+            premise = result["evidence"] or row.texts[0]
+            title = f"{premise[:300]} / {row.texts[1][:300]} → {verdict}"
             keys = ("hypothesis_tokens", "premise_tokens", "hypothesis_attention")
             maps.append(HeatMap.unpadded(title, *(result[key] for key in keys)))
         return maps
 
     def serve(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
-        outputs = self.explain(premise, hypothesis)
-        return {key: outputs[key] for key in ("label", "probabilities", "truncated", "error")}
+        def logits_of(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+            return self._network({"premise": a, "hypothesis": b})["logits"]
+
+        pairs = self.read(premise, hypothesis)
+        # A pretrained encoder has no positions for more than the tokens and their two markers.
+        logits = in_groups(logits_of, *pairs.ids, len(self.labels), self.max_tokens + 2)
+        return self._verdicts(pairs, logits)
 
     def explain(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
-        # Both sides are read in one pass, which halves the number of ops.
-        rows, texts = tf.size(premise), tf.concat([premise, hypothesis], axis=0)
-        tokens, truncated = self.tokenize(texts)
-        a, b = tokens[:rows], tokens[rows:]
-        ids = {"premise": self.vocabulary.ids(a), "hypothesis": self.vocabulary.ids(b)}
-        outputs = self._network({name: side.to_tensor() for name, side in ids.items()})
-        error = self._errors(texts, tokens)
-        answered = error == ""
-        logits = tf.where(answered[:, None], outputs["logits"] / self.temperature, 0.0)
-        labels = tf.constant(self.labels)
-        explained = {
-            "label": tf.where(answered, tf.gather(labels, tf.argmax(logits, axis=1)), ""),
-            "probabilities": tf.nn.softmax(logits),
-            "truncated": truncated[:rows] | truncated[rows:],
-            "error": error,
-            "labels": tf.tile(labels[None], [rows, 1]),
-            "premise_tokens": a.to_tensor(),
-            "hypothesis_tokens": b.to_tensor(),
+        pairs = self.read(premise, hypothesis)
+        a, b = (side.to_tensor() for side in pairs.ids)
+        outputs, rows = self._network({"premise": a, "hypothesis": b}), tf.size(premise)
+        explained = self._verdicts(pairs, outputs["logits"]) | {
+            "labels": tf.tile(tf.constant(self.labels)[None], [rows, 1]),
+            "premise_tokens": pairs.tokens[:rows].to_tensor(),
+            "hypothesis_tokens": pairs.tokens[rows:].to_tensor(),
         }
         if "a_to_b" in outputs:
             explained["premise_attention"] = tf.reduce_mean(outputs["a_to_b"], axis=1)
             explained["hypothesis_attention"] = tf.reduce_mean(outputs["b_to_a"], axis=1)
         return explained
 
+    def _verdicts(self, pairs: ReadPairs, logits: tf.Tensor) -> Tensors:
+        error = self._errors(pairs.texts, pairs.tokens)
+        answered = error == ""
+        logits = tf.where(answered[:, None], logits / self.temperature, 0.0)
+        return {
+            "label": tf.where(answered, tf.gather(self.labels, tf.argmax(logits, axis=1)), ""),
+            "probabilities": tf.nn.softmax(logits),
+            "truncated": pairs.truncated,
+            "evidence": tf.where(answered, pairs.texts[: tf.size(error)], ""),
+            "error": error,
+        }
+
     def _errors(self, texts: tf.Tensor, tokens: tf.RaggedTensor) -> tf.Tensor:
         """For each pair, why it cannot be judged, or `""`. The premises come first in `texts`."""
-        foreign = is_foreign(bounded_utf8(texts, MAX_CHARACTERS)[0], self.scripts)
+        foreign = is_foreign(texts, self.scripts)
         unknown = (
             "is mostly in a script that the model was not trained on "
             f"(it knows {', '.join(self.scripts)})"

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Sequence
 
 import numpy as np
+import tensorflow as tf
 
 from nli_layers.data.batches import chunks
 from nli_layers.data.columns import canonical
@@ -22,9 +23,12 @@ def pair_facts(
         return facts
     counts = collections.Counter(canonical(r.target) for r in rows if r.target and not r.unlabelled)
     facts |= {f"label {label}": count for label, count in counts.most_common(50)}
-    for name, texts in zip(task.example, sides(rows), strict=True):
+    read = tf.function(lambda *texts: task.read(*texts).ids, reduce_retracing=True, autograph=False)
+    judged = [read(*texts) for texts in zip(*map(chunks, sides(rows)), strict=True)]
+    for side, (name, texts) in enumerate(zip(task.example, sides(rows), strict=True)):
         ids = [task.vocabulary.ids(task.tokenize(chunk)[0][:, 1:-1]) for chunk in chunks(texts)]
-        lengths = np.concatenate([chunk.row_lengths() for chunk in ids])
+        # Of a long premise only the evidence counts, and of no sentence its two markers.
+        lengths = np.concatenate([chunk[side].row_lengths() - 2 for chunk in judged])
         lost = np.maximum(lengths - max_train_tokens, 0)
         facts |= token_facts(name, ids, task.vocabulary.unknown_id)
         facts[f"{name} rows cut in training"] = int(np.count_nonzero(lost))

@@ -103,13 +103,12 @@ def _scores(verdicts: Verdicts) -> dict[str, float]:
 def pair_examples(task: PairClassifier, rows: Sequence[Row], settings: PairTraining) -> Examples:
     """`targets` are what to learn: the gold label, the teacher's probabilities, or their mix."""
 
-    def ids(texts: tf.Tensor) -> tf.RaggedTensor:
-        different, which = tf.unique(texts)  # A premise often has several hypotheses.
-        tokens, _ = task.tokenize(different, settings.max_train_tokens)
-        return tf.gather(task.vocabulary.ids(tokens), which)
+    strings = tf.TensorSpec([None], tf.string)
 
-    def encode(premise: tf.Tensor, hypothesis: tf.Tensor, _: tf.Tensor) -> Tensors:
-        return {"premise": ids(premise), "hypothesis": ids(hypothesis)}
+    @tf.function(input_signature=[strings] * 3, autograph=False)
+    def encode(premise: tf.Tensor, hypothesis: tf.Tensor, target: tf.Tensor) -> Tensors:
+        ids = task.read(premise, hypothesis, settings.max_train_tokens).ids
+        return dict(zip(task.example, ids, strict=True))
 
     gold = [task.labels.index(row.target) for row in rows]
     targets = np.eye(len(task.labels), dtype="float32")[gold]

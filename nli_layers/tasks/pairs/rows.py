@@ -29,6 +29,23 @@ PAIR_COLUMNS = Columns(
     texts=("premise", "hypothesis"),
     order=("premise", "hypothesis", "label"),
 )
+TEXT_COLUMNS = Columns(
+    {
+        "text": ["text", "sentence", "content", "message", "review", "body", "premise", "文本"],
+        "id": PAIR_COLUMNS.names["id"],
+    },
+    texts=("text",),
+    order=("text", "label"),
+)
+
+
+def text_reader(**reading: Any) -> RowReader:
+    """For single texts to classify. The row's second text is empty."""
+
+    def text_row(record: Record) -> Row:
+        return Row((record.fields["text"], ""), id=record.id, location=record.location)
+
+    return RowReader.of(TEXT_COLUMNS, text_row, **reading)
 
 
 def pair_reader(

@@ -18,6 +18,7 @@ from nli_layers.evaluation.heat_map import HeatMap
 from nli_layers.layers.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.decoder import Encoded
 from nli_layers.layers.masking import IMPOSSIBLE
+from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.tasks.assess import assess
 from nli_layers.tasks.summaries.chats import ChatFormat, Source, read_chat
 from nli_layers.tasks.summaries.consensus import consensus
@@ -98,6 +99,10 @@ class Summarizer(Task):
         self._decoder = self.parts.decoder
         if (least := self.decoding.min_length) > (most := self.decoding.max_length):
             raise InputError(f"`min_length` is {least}, which is more than `max_length`, {most}.")
+
+    @classmethod
+    def read_stored(cls, source: str) -> ModelFolder:
+        return ModelFolder.read(Path(source), cls.name, cls.implied)
 
     def changed(self, **changes: Any) -> Self:
         """The same model, with other fields of `Decoding`, `Reranking` or `ChatFormat`."""

@@ -48,3 +48,20 @@ def test_asked_for_too_many_it_gives_each_possible_pair_once(kind, expected):
 @pytest.mark.parametrize("kind", KINDS)
 def test_asking_for_more_keeps_the_first_pairs(kind):
     assert list(MAKER.new_pairs(kind, 2, seed=3)) == list(MAKER.new_pairs(kind, 4, seed=3))[:2]
+
+
+def test_an_edit_is_made_on_one_side_of_the_row_or_of_a_sentence_and_its_copy():
+    maker = PairMaker([("Ann walked.", "Bob runs.")], ["ann"], np.float32([[1]]))
+    assert set(maker.new_pairs("negated", 100, seed=0)) == {
+        ("Ann never walked.", "Bob runs."),
+        ("Ann never walked.", "Ann walked."),
+        ("Ann walked.", "Ann never walked."),
+    }
+
+
+def test_swapped_roles_always_stand_beside_the_sentence_that_they_contradict():
+    maker = PairMaker([("Ann hired Bob in May.", "Bob works.")], ["ann"], np.float32([[1]]))
+    assert set(maker.new_pairs("role", 100, seed=0)) == {
+        ("Ann hired Bob in May.", "Bob hired Ann in May."),
+        ("Ann hired Bob in May.", "Bob hired Ann."),
+    }

@@ -1,0 +1,129 @@
+"""Long premises, long pairs and labelling without training."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from nli_layers.errors import InputError
+from nli_layers.tasks import PairClassifier
+from nli_layers.tasks.pairs.evidence import find_evidence
+from nli_layers.tasks.pairs.grouping import in_groups
+from nli_layers.tasks.pairs.zero_shot import classify
+from tests.apps.running import run_command, trainer
+from tests.shipped import sample_pairs
+
+FILLER = " ".join(dict.fromkeys(premise for premise, _ in sample_pairs("snli")))
+
+
+@pytest.fixture(scope="module")
+def preset():
+    return PairClassifier.load()
+
+
+def evidence(premise, hypothesis, long_premise=0):
+    """With a letter as a token, and no two letters alike."""
+
+    def to_ids(texts):
+        return tf.strings.unicode_decode(tf.strings.regex_replace(texts, "[^a-z]", ""), "UTF-8")
+
+    texts = tf.constant([premise]), tf.constant([hypothesis])
+    found = find_evidence(*texts, long_premise, to_ids, lambda ids: tf.one_hot(ids, 128))
+    return found.numpy()[0].decode()
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "expected"),
+    [
+        ("d e", "cde."),
+        # A neighbour that adds to the best, and both in their own order.
+        ("d e b", "ab. cde."),
+        # A sentence further away is taken only if it is nearly as good.
+        ("f g a b", "ab. fg."),
+        ("f g b", "fg."),
+        # `c` is in most sentences, so it counts for less than `f`.
+        ("c f", "cde. fg."),
+        ("", "ab."),
+    ],
+)
+def test_evidence_is_the_best_sentence_and_one_that_adds_to_it(hypothesis, expected):
+    assert evidence("ab. cde. fg. ch. ci.", hypothesis) == expected
+
+
+def test_a_short_premise_stays_whole_and_a_blank_one_is_empty():
+    assert evidence("ab. cd.", "c", long_premise=7) == "ab. cd."
+    assert evidence("ab. cd.", "c", long_premise=6) == "cd."
+    assert evidence("   ", "c") == ""
+
+
+def test_a_claim_in_a_document_is_judged_as_it_is_alone(preset):
+    fact, claim = "The museum is closed on Mondays.", "The museum is never closed."
+    document = f"{FILLER} " * 12 + f"{fact} {FILLER}"
+    assert len(document) > 20_000
+    [alone, buried, lost] = preset.predict([fact, document, document * 9], [claim] * 3)
+    assert (buried["evidence"], buried["label"]) == (fact, "contradiction")
+    np.testing.assert_allclose(buried["probabilities"], alone["probabilities"], atol=1e-5)
+    assert [result["truncated"] for result in (alone, buried, lost)] == [False, False, True]
+
+
+def test_training_reads_the_evidence_too():
+    fact = "Zebras graze quietly."
+    rows = [(f"{FILLER} {fact}", "Zebras graze.", "yes"), (fact, "Zebras graze.", "no")]
+    ids = trainer("snli", rows, units=2).examples.batch(np.arange(2))["premise"]
+    assert ids.shape == (2, 6) and (ids[0] == ids[1]).all()
+
+
+def test_a_long_pair_does_not_pad_the_short_ones():
+    a = tf.ragged.constant([[1] * length for length in (3, 500, 9, 100)])
+
+    def widths(a, b):
+        own = tf.cast(tf.reduce_sum(a, axis=1), tf.float32)
+        return tf.stack([own, own * 0 + a.shape[1]], axis=1)
+
+    assert in_groups(widths, a, a[:, :1], 2, max_length=502).numpy().tolist() == [
+        [3, 16],
+        [500, 502],
+        [9, 16],
+        [100, 104],
+    ]
+
+
+def test_classify_shares_out_the_probabilities_of_entailment():
+    def predict(texts, hypotheses):
+        entailed = {("a", "{x}!"): 0.1, ("a", "y!"): 0.3, ("b", "{x}!"): 0.2, ("b", "y!"): 0.05}
+        return [
+            {"probabilities": [0.5, entailed[pair]], "truncated": False, "evidence": "".join(pair)}
+            for pair in zip(texts, hypotheses, strict=True)
+        ]
+
+    assert classify(predict, ["neutral", "ENTAILS"], ["a", "b"], ["{x}", "y"], "{}!") == [
+        {"label": "y", "probabilities": [0.25, 0.75], "truncated": False, "evidence": "ay!"},
+        {"label": "{x}", "probabilities": [0.8, 0.2], "truncated": False, "evidence": "b{x}!"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model_labels", "labels", "template", "message"),
+    [
+        (["yes", "no"], ["a", "b"], "{}", "needs a model with the label entailment"),
+        (["entailment", "neutral"], ["a", "a "], "{}", "two or more different"),
+        (["entailment", "neutral"], "ab", "{}", "two or more different"),
+        (["entailment", "neutral"], ["a", "b"], "About it.", "needs {}"),
+    ],
+)
+def test_classify_names_what_is_wrong(model_labels, labels, template, message):
+    with pytest.raises(InputError, match=message):
+        classify(None, model_labels, ["text"], labels, template)
+
+
+def test_the_classify_command_takes_a_text_or_a_file(tmp_path):
+    labels, text = "--labels=sports,food", "The striker scored twice in the football final."
+    assert json.loads(run_command("snli", "classify", text, labels).out)["label"] == "sports"
+    (tmp_path / "in.csv").write_text('id,Text\n7,"We had soup, bread and cheese for lunch."\n8,\n')
+    files = f"--input={tmp_path / 'in.csv'}", f"--output={tmp_path / 'out.csv'}"
+    run_command("snli", "classify", labels, *files)
+    first, second = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert (first["id"], first["label"]) == ("7", "food") and float(first["probability_food"]) > 0.5
+    assert (second["label"], second["error"]) == ("", "the text is empty")
