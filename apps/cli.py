@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import importlib
+import importlib.util
 import logging
 import os
 import re
@@ -16,6 +16,11 @@ from nli_apps.settings.schema import SettingError
 from nli_apps.settings.shared import AppSettings
 from nli_apps.settings.snli import SnliSettings
 
+NEEDED = ("tensorflow", "tensorflow_text")
+NOT_INSTALLED = (
+    "The apps need {}, which a full install brings on Linux and on Macs with Apple silicon. "
+    "The layers work without."
+)
 NO_GPU = (
     "An NVIDIA driver is installed, but TensorFlow sees no GPU, so this runs on the CPU. "
     "`pip install '.[gpu]'` brings its CUDA libraries."
@@ -42,6 +47,8 @@ def main(kind: type[AppSettings]) -> None:
     except OSError as error:
         _fail(str(error))
 
+    if missing := [name for name in NEEDED if not importlib.util.find_spec(name)]:
+        _fail(NOT_INSTALLED.format(" and ".join(missing)))
     with _quiet_start():
         from nli_apps.messages import shown_on_stderr
         from nli_layers.training.precision import misses_a_gpu

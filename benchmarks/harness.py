@@ -57,10 +57,11 @@ def compare(ours: Side, peer: Side) -> None:
                 job.rows / statistics.median(times) for times in zip(*rounds, strict=True)
             )
             ratios = [their_time / own_time for own_time, their_time in rounds]
+            share = own * job.flops / job.rows / ceiling
             print(
-                f"{name}: ours {own:,.1f} rows/s, the peer {theirs:,.1f}; "
-                f"ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}); "
-                f"{own * job.flops / job.rows / ceiling:.0%} of the matrix rate",
+                f"{name}: ours {own:,.2f} rows/s, the peer {theirs:,.2f}; "
+                f"ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+                *([f"{share:.0%} of the matrix rate"] if job.flops else []),
                 *(
                     f"{who} {each[name].note}"
                     for who, each in zip(("ours", "peer"), jobs, strict=True)

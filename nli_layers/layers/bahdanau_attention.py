@@ -5,7 +5,16 @@ from typing import Any
 import keras
 from keras import ops
 
-from nli_layers.layers.masking import Shape, Tensor, masked_softmax, real_positions, zero_padding
+from nli_layers.layers.masking import (
+    Shape,
+    Tensor,
+    real_before,
+    real_first,
+    real_positions,
+    zero_padding,
+)
+from nli_layers.layers.memory_attention import MemoryAttention, check_query_and_memory
+from nli_layers.layers.rows import choose, repeat_rows, side_by_side
 
 # Where the three gains of `follow_copies` start: go on copying, and avoid what is covered.
 INITIAL_GAINS = (4.0, 1.0, -1.0)
@@ -21,16 +30,22 @@ def coverage_loss(weights: Tensor) -> Tensor:
     return ops.sum(ops.minimum(weights, ops.cumsum(weights, axis=1) - weights), axis=-1)
 
 
-def copy_cues(previous_weights: Tensor, written: Tensor, coverage: Tensor) -> list[Tensor]:
-    """The terms that `follow_copies` weighs, each `[batch, source]`."""
-    attended = previous_weights * written
-    attended = attended / (ops.sum(attended, axis=-1, keepdims=True) + 0.01)
-    moved_right = [ops.pad(cue, ((0, 0), (1, 0)))[:, :-1] for cue in (attended, written)]
-    return [*moved_right, coverage]
+def preceding_positions(mask: Tensor) -> Tensor:
+    """`[batch, source]`: one more than the last real position before each; zero if none is."""
+    before = real_before(mask)
+    return ops.where(before > 0, choose(real_first(mask), ops.maximum(before - 1, 0)) + 1, 0)
+
+
+def moved_right(cues: Tensor, preceding: Tensor) -> Tensor:
+    """`[batch, source]` or `[batch, beam, source]`, each value at the next real position."""
+    if len(cues.shape) == 2:
+        return choose(ops.pad(cues, ((0, 0), (1, 0))), preceding)
+    moved = moved_right(side_by_side(cues), repeat_rows(preceding, ops.shape(cues)[1]))
+    return ops.reshape(moved, ops.shape(cues))
 
 
 @keras.saving.register_keras_serializable(package="nli_layers")
-class BahdanauAttention(keras.layers.Layer):
+class BahdanauAttention(MemoryAttention):
     """Reads a memory with a query (Bahdanau and others 2015). It keeps no state between steps.
 
         e[j] = v · tanh(W query + U memory[j] + w coverage[j])
@@ -41,18 +56,21 @@ class BahdanauAttention(keras.layers.Layer):
         use_coverage: Whether the `coverage` term is there (See and others 2017).
         follow_copies: Adds three terms to `e`, each with a gain predicted from the query: the
             last step's weights on positions that hold the token just written, scaled to sum to
-            about one and moved one to the right; those positions themselves, moved likewise; and
-            the coverage. With them a pointer learns from few rows to go on copying a passage.
+            about one and moved to the next real position; those positions themselves, moved
+            likewise; and the coverage.
+            With them a pointer learns from few rows to go on copying a passage.
         dropout: The share of the weights dropped, in training, when the context is formed.
 
     Call arguments:
-        query: `[batch, width]`.
+        query: `[batch, width]`. Or `[batch, beam, width]`, for several that share a memory; the
+            cues and the results then have that axis too.
         memory: `[batch, source, memory_width]`.
         memory_mask: `[batch, source]`, true at real positions. Keras fills it in.
         keys: `project_keys(memory, memory_mask)`. Pass it to keep that work out of a loop.
         coverage: `[batch, source]`, the sum of earlier steps' weights. Needed by either option.
         previous_weights, written: `[batch, source]`, for `follow_copies`: the last step's
             weights, and whether each position holds the token just written.
+        preceding: `preceding_positions(memory_mask)`, to keep that work out of a loop too.
         keep: One step's `[batch, source]` of `draw_dropout`. Needed inside `ops.scan`, where
             JAX cannot draw random numbers from a layer's seed.
 
@@ -91,11 +109,7 @@ class BahdanauAttention(keras.layers.Layer):
         self.supports_masking = True
 
     def build(self, query_shape: Shape, memory_shape: Shape) -> None:
-        if len(query_shape) != 2 or len(memory_shape) != 3:
-            raise ValueError(
-                "`query` must have shape [batch, width] and `memory` [batch, source, width]. "
-                f"Received: query.shape={query_shape}, memory.shape={memory_shape}"
-            )
+        check_query_and_memory(query_shape, memory_shape)
         self.query_projection.build(query_shape)
         self.key_projection.build(memory_shape)
         self.score.build((None, self.units))
@@ -103,17 +117,6 @@ class BahdanauAttention(keras.layers.Layer):
             self.coverage_projection.build((None, None, 1))
         if self.follow_copies:
             self.gains.build(query_shape)
-
-    def project_keys(self, memory: Tensor, memory_mask: Tensor | None = None) -> Tensor:
-        """`[batch, source, units]`: the part of the scores that no step changes.
-
-        Given `keys`, `call` does not clear the memory's padding again, so that must be finite.
-        """
-        return self.key_projection(zero_padding(memory, memory_mask))
-
-    def draw_dropout(self, shape: tuple[Any, ...], training: bool) -> Tensor:
-        """Dropout's factors, for instance `[target, batch, source]` for a whole loop."""
-        return self.drop(ops.ones(shape, self.compute_dtype), training=training)
 
     def call(
         self,
@@ -126,8 +129,10 @@ class BahdanauAttention(keras.layers.Layer):
         written: Tensor | None = None,
         keep: Tensor | None = None,
         training: bool = False,
+        preceding: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        mask = real_positions(memory, memory_mask)
+        mask, has_beam = real_positions(memory, memory_mask), len(query.shape) == 3
+        real = mask[:, None] if has_beam else mask
 
         def cue(name: str, values: Tensor | None, dtype: str = "float32") -> Tensor:
             if values is None:
@@ -136,39 +141,30 @@ class BahdanauAttention(keras.layers.Layer):
                     f"{self.follow_copies}, `{name}` is needed: zeros at the first step. "
                     f"Received: {name}=None"
                 )
-            return ops.cast(ops.where(mask, ops.cast(values, "float32"), 0.0), dtype)
+            return ops.cast(ops.where(real, ops.cast(values, "float32"), 0.0), dtype)
 
         if keys is None:
             memory = zero_padding(memory, memory_mask)
             keys = self.key_projection(memory)
-        hidden = keys + self.query_projection(query)[:, None, :]  # [batch, source, units]
+        projected = ops.expand_dims(self.query_projection(query), -2)
+        hidden = (keys[:, None] if has_beam else keys) + projected  # [..., source, units]
         if self.use_coverage:
             covered = cue("coverage", coverage, self.compute_dtype)
-            hidden = hidden + self.coverage_projection(covered[:, :, None])
+            hidden = hidden + self.coverage_projection(ops.expand_dims(covered, -1))
         scores = ops.cast(ops.squeeze(self.score(ops.tanh(hidden)), axis=-1), "float32")
         if self.follow_copies:
             gains = ops.cast(self.gains(query), "float32") + ops.array(INITIAL_GAINS, "float32")
-            cues = copy_cues(
-                cue("previous_weights", previous_weights),
-                cue("written", written),
-                cue("coverage", coverage),
+            for_attended, for_written, for_coverage = ops.split(gains, 3, axis=-1)
+            attended = cue("previous_weights", previous_weights)
+            written = cue("written", written)
+            attended = attended * written
+            share = for_attended / (ops.sum(attended, axis=-1, keepdims=True) + 0.01)
+            copied = moved_right(
+                share * attended + for_written * written,
+                preceding_positions(mask) if preceding is None else preceding,
             )
-            scores = scores + ops.matmul(gains[:, None, :], ops.stack(cues, axis=1))[:, 0]
-
-        weights = masked_softmax(scores, mask)
-        used = ops.cast(weights, self.compute_dtype)
-        used = self.drop(used, training=training) if keep is None else used * keep
-        return ops.matmul(used[:, None, :], memory)[:, 0], weights
-
-    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> None:
-        """The memory's mask ends here."""
-
-    def compute_output_spec(
-        self, query: Tensor, memory: Tensor, *args: Any, **kwargs: Any
-    ) -> tuple[Tensor, Tensor]:
-        batch, source, width = memory.shape
-        context = keras.KerasTensor((batch, width), self.compute_dtype)
-        return context, keras.KerasTensor((batch, source), "float32")
+            scores = scores + copied + for_coverage * cue("coverage", coverage)
+        return self._read(scores, memory, mask, keep, training)
 
     def get_config(self) -> dict[str, Any]:
         names = ("units", "use_coverage", "follow_copies", "dropout")

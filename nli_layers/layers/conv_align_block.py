@@ -17,6 +17,7 @@ from nli_layers.layers.masking import (
     zero_padding,
 )
 from nli_layers.layers.packing import Packing
+from nli_layers.layers.rows import gather
 
 KERNEL_SIZE = 3
 
@@ -39,7 +40,7 @@ class ResidualConvolution(keras.layers.Layer):
         self.dense.build((None, KERNEL_SIZE * self.dense.units))
 
     def call(self, x: Tensor, neighbours: Tensor, training: bool = False) -> Tensor:
-        windows = ops.take(self.drop(rms_normalize(x), training=training), neighbours, axis=0)
+        windows = gather(self.drop(rms_normalize(x), training=training), neighbours)
         return x + self.dense(ops.reshape(windows, (-1, KERNEL_SIZE * self.dense.units)))
 
 

@@ -14,6 +14,7 @@ from nli_layers.layers.conv_align_block import (
 from nli_layers.layers.lexical_match import LexicalMatch, inverse_lengths
 from nli_layers.layers.masking import Shape, Tensor, real_pairs
 from nli_layers.layers.packing import Packing
+from nli_layers.layers.sharing import shared_config
 
 
 @keras.saving.register_keras_serializable(package="nli_layers")
@@ -114,7 +115,7 @@ class ConvPairEncoder(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         own = {
-            "embedding": keras.saving.serialize_keras_object(self.embedding),
+            "embedding": shared_config(self.embedding),
             "width": self.width,
             "num_blocks": self.num_blocks,
             "num_convolutions": self.num_convolutions,

@@ -5,7 +5,10 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from nli_layers.layers.masking import Tensor, with_mask, zero_padding
+from nli_layers.layers.masking import Tensor, real_before, with_mask, zero_padding
+from nli_layers.layers.prompts import left_aligned
+from nli_layers.layers.rows import choose
+from nli_layers.layers.sharing import shared_config
 
 
 @keras.saving.register_keras_serializable(package="nli_layers")
@@ -25,7 +28,7 @@ class CrossEncoder(keras.layers.Layer):
         pooled: Whether to give the backbone's `pooled_output`, and not the sequences.
 
     Call arguments:
-        a_ids, b_ids: `[batch, length]`, each with its markers, padded on the right.
+        a_ids, b_ids: `[batch, length]`, each with its markers.
 
     Returns:
         `(a, b)`, each `[batch, length, width]`, zero at padding and with its mask. Both start
@@ -61,19 +64,19 @@ class CrossEncoder(keras.layers.Layer):
 
     def call(self, a_ids: Tensor, b_ids: Tensor, training: bool = False) -> Any:
         a_mask, b_mask = ops.not_equal(a_ids, self.pad_id), ops.not_equal(b_ids, self.pad_id)
-        a_length = ops.sum(ops.cast(a_mask, "int32"), axis=1, keepdims=True)
+        a_ids, a_length = left_aligned(a_ids, a_mask, self.pad_id)
+        b_ids, a_length = left_aligned(b_ids, b_mask, self.pad_id)[0], a_length[:, None]
         outputs = self.backbone(self._joined(a_ids, b_ids, a_length), training=training)
         if self.pooled:
             return ops.cast(outputs["pooled_output"], self.compute_dtype)
 
         states = ops.cast(_sequence(outputs), self.compute_dtype)
         b_start = ops.maximum(a_length - 1, 0) if self.separator_id is None else a_length
-        own_position = ops.arange(ops.shape(b_ids)[1], dtype="int32")[None]
-        b_position = ops.where(own_position > 0, b_start + own_position, 0)
-        b = ops.take_along_axis(states, b_position[:, :, None], axis=1)
+        own_position = real_before(b_mask)
+        b_position = ops.where(ops.logical_and(b_mask, own_position > 0), b_start + own_position, 0)
         return (
-            with_mask(zero_padding(states[:, : ops.shape(a_ids)[1]], a_mask), a_mask),
-            with_mask(zero_padding(b, b_mask), b_mask),
+            with_mask(zero_padding(choose(states, real_before(a_mask)), a_mask), a_mask),
+            with_mask(zero_padding(choose(states, b_position), b_mask), b_mask),
         )
 
     def _joined(self, a_ids: Tensor, b_ids: Tensor, a_length: Tensor) -> dict[str, Tensor]:
@@ -86,9 +89,7 @@ class CrossEncoder(keras.layers.Layer):
         position = ops.arange(a_size + ops.shape(second)[1], dtype="int32")[None]
         in_b = position >= a_length
         both = ops.concatenate([a_ids, second, ops.zeros_like(a_ids) + self.pad_id], axis=1)
-        ids = ops.take_along_axis(
-            both, ops.where(in_b, position - a_length + a_size, position), axis=1
-        )
+        ids = choose(both, ops.where(in_b, position - a_length + a_size, position))
         is_real = ops.not_equal(ids, self.pad_id)
         inputs = {"token_ids": ids, "padding_mask": is_real, "segment_ids": in_b}
         return {name: ops.cast(inputs[name], "int32") for name in self.backbone.input}
@@ -106,7 +107,7 @@ class CrossEncoder(keras.layers.Layer):
         )
 
     def get_config(self) -> dict[str, Any]:
-        backbone = keras.saving.serialize_keras_object(self.backbone)
+        backbone = shared_config(self.backbone)
         own = {"pad_id": self.pad_id, "separator_id": self.separator_id, "pooled": self.pooled}
         return super().get_config() | own | {"backbone": backbone}
 

@@ -1,34 +1,44 @@
 """What the recurrent and the Transformer decoder share: tokens in, log-probabilities out."""
 
 import abc
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import keras
-from keras import ops
+from keras import ops, tree
 
-from nli_layers.layers.masking import Tensor
+from nli_layers.layers.beam_search_decoder import BeamSearchDecoder
+from nli_layers.layers.decoder_methods import DecoderLogLikelihood, DecoderStart
+from nli_layers.layers.hypotheses import Hypotheses
+from nli_layers.layers.masking import Tensor, mask_of, real_positions, zero_padding
 from nli_layers.layers.pointer_generator import PointerGenerator, pick
+from nli_layers.layers.rows import repeat_rows, rows_for_each, take_rows
+from nli_layers.layers.search import Search
+from nli_layers.layers.sharing import shared_config
+from nli_layers.layers.step import Step
 
 
 class Encoded(NamedTuple):
     """A source, as a decoder sees it.
 
     Attributes:
-        memory: `[batch, source, width]`.
-        source_ids: `[batch, source]`, as `PointerGenerator` numbers them; zero at padding.
-        summary: `[batch, width]`, from which a recurrent decoder takes its first state.
+        memory: `[batch, source, width]`. Its Keras mask counts.
+        source_ids: `[batch, source]`, as `PointerGenerator` numbers them; zero at padding. Only a
+            pointer and `follow_copies` need them.
+        summary: `[batch, width]`, from which a recurrent decoder takes its first state. By
+            default that is the memory's mean.
     """
 
     memory: Tensor
-    source_ids: Tensor
-    summary: Tensor
+    source_ids: Tensor = None
+    summary: Tensor = None
 
 
-class Decoder(keras.layers.Layer, metaclass=abc.ABCMeta):
+class Decoder(keras.layers.Layer, Step):
     """Predicts each next token from the earlier ones and an encoded source.
 
-    `call` and `log_likelihood` run over a whole target. `start` and `step` go token by token,
-    for `BeamSearchDecoder`.
+    `call` and `log_likelihood` run over a whole target. `generate` writes one, with a search
+    that goes token by token through `start` and `step`. All but `step` take symbolic inputs too.
 
     Args:
         embedding: The target's `Embedding`, which an encoder may share.
@@ -39,7 +49,9 @@ class Decoder(keras.layers.Layer, metaclass=abc.ABCMeta):
 
     Call arguments:
         previous_ids: `[batch, target]`: the start token, then the target without its last token.
+            Every position is read, so any padding must come last.
         memory, source_ids, summary: See `Encoded`.
+        memory_mask: `[batch, source]`, true at real positions. Keras fills it in.
 
     Returns:
         `(log_probs, attention)` in float32: `[batch, target, vocab]`, or `vocab + source` wide
@@ -83,9 +95,17 @@ class Decoder(keras.layers.Layer, metaclass=abc.ABCMeta):
         if self.pointer:
             self.mixture.build((None, feature_width))
 
+    @property
     @abc.abstractmethod
-    def start(self, source: Encoded, max_length: int) -> tuple[Any, Any]:
-        """The first `state` and the `constants` for `step`; these have a field `source_ids`."""
+    def _needs_source_ids(self) -> bool: ...
+
+    @abc.abstractmethod
+    def _start(self, source: Encoded, max_length: Any) -> tuple[Any, Any]:
+        """The first state and the constants, whose last part is the `source_ids`."""
+
+    @abc.abstractmethod
+    def _with_room(self, state: Any, length: Any) -> Any:
+        """A state that can read `length` more tokens."""
 
     @abc.abstractmethod
     def _advance(self, ids: Tensor, state: Any, constants: Any) -> tuple[Tensor, Any, Tensor]:
@@ -101,32 +121,119 @@ class Decoder(keras.layers.Layer, metaclass=abc.ABCMeta):
         self,
         previous_ids: Tensor,
         memory: Tensor,
-        source_ids: Tensor,
-        summary: Tensor,
+        source_ids: Tensor | None = None,
+        summary: Tensor | None = None,
         training: bool = False,
+        memory_mask: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        source = Encoded(memory, source_ids, summary)
+        source = self._prepared(Encoded(memory, source_ids, summary), memory_mask)
         features, attention = self._unroll(previous_ids, source, None, training)
-        return self._log_probs(features, attention, source_ids, training), attention
-
-    def step(self, ids: Tensor, state: Any, constants: Any) -> tuple[Tensor, Any, Tensor]:
-        features, state, attention = self._advance(ids, state, constants)
-        return self._log_probs(features, attention, constants.source_ids, False), state, attention
+        return self._log_probs(features, attention, source.source_ids, training), attention
 
     def log_likelihood(
-        self, ids: Tensor, source: Encoded, use_truth: Tensor | None = None, training: bool = False
+        self,
+        ids: Tensor,
+        source: Encoded | Tensor,
+        use_truth: Tensor | None = None,
+        training: bool = False,
+        memory_mask: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The log-probability of each of `ids` `[batch, 1 + target]` but the first; and attention.
 
-        Where `use_truth` `[batch, target]` is false, the decoder is fed its own likeliest token
-        in place of the true one.
+        `source` may be the memory alone. Where `use_truth` `[batch, target]` is false, the
+        decoder is fed its own likeliest token in place of the true one.
         """
+        source = self._built_for(source)
+        if _is_symbolic(ids, source):
+            given = _given(use_truth=use_truth, memory_mask=memory_mask, training=training or None)
+            return DecoderLogLikelihood(self)(ids, **_given(**source._asdict()), **given)
+        source = self._prepared(source, memory_mask)
         features, attention = self._unroll(ids[:, :-1], source, use_truth, training)
         logits = self._logits(features, training)
         if not self.pointer:
             return pick(ops.log_softmax(logits), ids[:, 1:]), attention
         copying = (attention, source.source_ids, ops.not_equal(source.source_ids, 0))
         return self.mixture.log_likelihood(ids[:, 1:], features, logits, *copying), attention
+
+    def generate(
+        self,
+        memory: Encoded | Tensor,
+        source_ids: Tensor | None = None,
+        summary: Tensor | None = None,
+        *,
+        start_id: int,
+        end_id: int | Sequence[int],
+        max_length: int,
+        search: type[Search] = BeamSearchDecoder,
+        memory_mask: Tensor | None = None,
+        prefix: Tensor | None = None,
+        prefix_mask: Tensor | None = None,
+        **options: Any,
+    ) -> Hypotheses:
+        """Writes a target for each row.
+
+        Args:
+            memory, source_ids, summary: See `Encoded`, which may also be given whole.
+            search: `BeamSearchDecoder` or `SamplingDecoder`.
+            prefix, prefix_mask: How each target begins, from its start token on, and the real
+                positions of that. The result leaves it out.
+            start_id, end_id, max_length, options: For `search`.
+        """
+        source = memory if isinstance(memory, Encoded) else Encoded(memory, source_ids, summary)
+        prompt = {} if prefix is None else _given(prefix=prefix, prefix_mask=prefix_mask)
+        layer = search(self, start_id, end_id, max_length, **options)
+        state, constants = self.start(source, max_length, memory_mask)
+        return layer(state, constants, **prompt, prefix_read=0)
+
+    def start(
+        self, source: Encoded | Tensor, max_length: int = 0, memory_mask: Tensor | None = None
+    ) -> tuple[Any, Any]:
+        """The first `state` and the `constants`, for a search or for `max_length` calls of `step`.
+
+        `source` may be the memory alone.
+        """
+        source = self._built_for(source)
+        if _is_symbolic(source):
+            given = _given(**source._asdict(), memory_mask=memory_mask)
+            return DecoderStart(self)(**given, max_length=max_length)
+        return self._start(self._prepared(source, memory_mask), max_length)
+
+    def branch(self, state: Any, constants: Any, width: int, length: Any) -> tuple[Any, Any]:
+        return repeat_rows(self._with_room(state, length), width), constants
+
+    def step(self, ids: Tensor, state: Any, constants: Any) -> tuple[Tensor, Any, Tensor]:
+        """`state` may have several rows, side by side, for each row of `constants`."""
+        features, state, attention = self._advance(ids, state, constants)
+        source_ids = constants[-1]
+        if self.pointer:
+            source_ids = repeat_rows(source_ids, rows_for_each(ids, ops.shape(source_ids)[0]))
+        return self._log_probs(features, attention, source_ids, False), state, attention
+
+    def follow(self, state: Any, parents: Tensor) -> Any:
+        return take_rows(state, parents)
+
+    def _built_for(self, source: Encoded | Tensor) -> Encoded:
+        source = Encoded(*source) if isinstance(source, tuple) else Encoded(source)
+        self._check(source)
+        if not self.built:
+            summary_shape = None if source.summary is None else tuple(source.summary.shape)
+            self.build(tuple(source.memory.shape), summary_shape)
+        return source
+
+    def _check(self, source: Encoded) -> None:
+        if source.source_ids is None and self._needs_source_ids:
+            raise ValueError(
+                "A pointer and `follow_copies` need `source_ids`. Received: source_ids=None"
+            )
+
+    def _prepared(self, source: Encoded, memory_mask: Tensor | None) -> Encoded:
+        """With zeros at padding, in the memory and in `source_ids`, which serve as its mask."""
+        self._check(source)
+        memory, ids, summary = source
+        mask = real_positions(memory, mask_of(memory) if memory_mask is None else memory_mask)
+        ids = ops.cast(mask, "int32") * (1 if ids is None else ops.cast(ids, "int32"))
+        memory = zero_padding(ops.cast(memory, self.compute_dtype), ops.not_equal(ids, 0))
+        return Encoded(memory, ids, summary)
 
     def _embed(self, ids: Tensor) -> Tensor:
         known = ops.where(ids < self.embedding.input_dim, ids, self.unknown_id)
@@ -153,8 +260,14 @@ class Decoder(keras.layers.Layer, metaclass=abc.ABCMeta):
         """The target's padding is for the loss to leave out."""
 
     def compute_output_spec(
-        self, previous_ids: Tensor, memory: Tensor, *args: Any, **kwargs: Any
+        self,
+        previous_ids: Tensor,
+        memory: Tensor,
+        source_ids: Tensor | None = None,
+        *args: Any,
+        **kwargs: Any,
     ) -> tuple[Tensor, Tensor]:
+        self._check(Encoded(memory, source_ids))
         source, vocab = memory.shape[1], self.embedding.input_dim
         size = (source and vocab + source) if self.pointer else vocab
         log_probs = keras.KerasTensor((*previous_ids.shape, size), "float32")
@@ -163,10 +276,19 @@ class Decoder(keras.layers.Layer, metaclass=abc.ABCMeta):
     def get_config(self) -> dict[str, Any]:
         names = ("unknown_id", "pointer", "tie_weights", "dropout")
         own = {name: getattr(self, name) for name in names}
-        embedding = keras.saving.serialize_keras_object(self.embedding)
+        embedding = shared_config(self.embedding)
         return super().get_config() | own | {"embedding": embedding}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         embedding = keras.saving.deserialize_keras_object(config["embedding"])
         return cls(**config | {"embedding": embedding})
+
+
+def _is_symbolic(*tensors: Any) -> bool:
+    return any(map(keras.backend.is_keras_tensor, tree.flatten(tensors)))
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    """Keras fills in a mask or the training mode only where the argument is left out."""
+    return {name: value for name, value in arguments.items() if value is not None}

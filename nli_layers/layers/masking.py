@@ -2,6 +2,7 @@
 
 from typing import Any, TypeAlias
 
+import keras
 from keras import ops
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
@@ -10,6 +11,10 @@ Shape: TypeAlias = tuple[int | None, ...]
 
 # The log of zero, kept finite so that sums and gradients stay finite. It needs float32.
 IMPOSSIBLE = -1e9
+
+
+def is_possible(log_probs: Tensor) -> Tensor:
+    return log_probs > IMPOSSIBLE / 2
 
 
 def real_positions(x: Tensor, mask: Tensor | None) -> Tensor:
@@ -21,6 +26,19 @@ def real_positions(x: Tensor, mask: Tensor | None) -> Tensor:
             f"A mask must have shape [batch, length]. Received: mask.shape={tuple(mask.shape)}"
         )
     return ops.cast(mask, "bool")
+
+
+def real_before(mask: Tensor) -> Tensor:
+    """`[batch, length]`: how many real positions come before each."""
+    real = ops.cast(mask, "int32")
+    return ops.cumsum(real, axis=1) - real
+
+
+def real_first(mask: Tensor) -> Tensor:
+    """`[batch, length]`: each row's real positions in order, and then its padding."""
+    length = ops.shape(mask)[1]
+    keys = ops.arange(length, dtype="int32") + ops.cast(ops.logical_not(mask), "int32") * length
+    return ops.cast(ops.argsort(keys, axis=1), "int32")
 
 
 def real_pairs(a_mask: Tensor, b_mask: Tensor) -> Tensor:
@@ -50,6 +68,13 @@ def with_mask(x: Tensor, mask: Tensor | None) -> Tensor:
     return x
 
 
+def max_along(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+    """`ops.max`, for an empty batch too. With `initial`, PyTorch's would have the wrong shape."""
+    if keras.backend.backend() == "torch":
+        return ops.amax(x, axis, keepdims)
+    return ops.max(x, axis, keepdims, initial=float("-inf"))
+
+
 def masked_softmax(scores: Tensor, mask: Tensor, axis: int = -1) -> Tensor:
     """Softmax over the positions where `mask` is true; all zeros where none is.
 
@@ -57,13 +82,13 @@ def masked_softmax(scores: Tensor, mask: Tensor, axis: int = -1) -> Tensor:
     """
     scores = ops.where(mask, ops.cast(scores, "float32"), IMPOSSIBLE)
     # `ops.softmax` warns about an axis of size one, which a one-token sentence has.
-    powers = ops.exp(scores - ops.stop_gradient(ops.max(scores, axis=axis, keepdims=True)))
+    powers = ops.exp(scores - ops.stop_gradient(max_along(scores, axis=axis, keepdims=True)))
     return ops.where(mask, powers / ops.sum(powers, axis=axis, keepdims=True), 0.0)
 
 
 def masked_max(x: Tensor, mask: Tensor, axis: int) -> Tensor:
     """The maximum over the positions where `mask` is true; zero where none is."""
-    highest = ops.max(ops.where(mask, x, ops.full((), float("-inf"), x.dtype)), axis=axis)
+    highest = max_along(ops.where(mask, x, ops.full((), float("-inf"), x.dtype)), axis=axis)
     return ops.where(ops.any(mask, axis=axis), highest, ops.zeros((), x.dtype))
 
 

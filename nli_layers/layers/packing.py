@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from nli_layers.layers.masking import Tensor
+from nli_layers.layers.rows import by_segment, gather
 
 
 class Packing:
@@ -32,11 +33,11 @@ class Packing:
 
     def pack(self, *sequences: Tensor) -> Tensor:
         joined = ops.concatenate(sequences, axis=1)
-        return ops.take(ops.reshape(joined, (-1, *joined.shape[2:])), self._positions, axis=0)
+        return gather(ops.reshape(joined, (-1, *joined.shape[2:])), self._positions)
 
     def unpack(self, tokens: Tensor) -> list[Tensor]:
         """Each sequence. Its padding holds copies of other tokens, so it needs its mask."""
-        return [ops.take(tokens, numbers, axis=0) for numbers in self.numbers]
+        return [gather(tokens, numbers) for numbers in self.numbers]
 
     @functools.cached_property
     def sequence_numbers(self) -> Tensor:
@@ -50,15 +51,19 @@ class Packing:
         total = ops.shape(sequence)[0]
         own = ops.arange(total, dtype="int32")[:, None]
         near = ops.clip(own + ops.arange(size, dtype="int32") - size // 2, 0, total - 1)
-        return ops.where(ops.take(sequence, near, axis=0) == sequence[:, None], near, own)
+        return ops.where(gather(sequence, near) == sequence[:, None], near, own)
 
     def pool(self, tokens: Tensor) -> Tensor:
         """Each sequence's mean and maximum, joined: `[batch, sequences * 2 * width]`."""
         lengths = ops.stack([ops.sum(ops.cast(x, "float32"), axis=1) for x in self.masks], axis=1)
         lengths = ops.reshape(lengths, (-1, 1))
         x, count = ops.cast(tokens, "float32"), ops.shape(lengths)[0]
-        mean = ops.segment_sum(x, self.sequence_numbers, count) / ops.maximum(lengths, 1.0)
-        highest = ops.where(lengths > 0, ops.segment_max(x, self.sequence_numbers, count), 0.0)
+        mean = by_segment(ops.segment_sum, x, self.sequence_numbers, count) / ops.maximum(
+            lengths, 1.0
+        )
+        highest = ops.where(
+            lengths > 0, by_segment(ops.segment_max, x, self.sequence_numbers, count), 0.0
+        )
         pooled = ops.cast(ops.concatenate([mean, highest], axis=1), tokens.dtype)
         return ops.reshape(pooled, (-1, len(self.masks) * 2 * tokens.shape[-1]))
 

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from nli_layers.layers.masking import IMPOSSIBLE, Shape, Tensor, real_positions
+from nli_layers.layers.rows import by_segment, flat_positions, side_by_side
 
 # Added to every real position's attention, so that one which underflowed can still be learned.
 LEAST_ATTENTION = 1e-20
@@ -13,10 +14,9 @@ LEAST_ATTENTION = 1e-20
 
 def sum_by_id(values: Tensor, ids: Tensor, size: Any) -> Tensor:
     """Adds `values` `[batch, source, ...]` up by `ids` `[batch, source]`: `[batch, size, ...]`."""
-    batch, source, *rest = ops.shape(values)
-    slots = ids + size * ops.arange(batch, dtype="int32")[:, None]
-    flat = ops.reshape(values, (batch * source, *rest))
-    sums = ops.segment_sum(flat, ops.reshape(slots, (batch * source,)), batch * size)
+    batch, _, *rest = ops.shape(values)
+    slots = side_by_side(flat_positions(ids, size))
+    sums = by_segment(ops.segment_sum, side_by_side(values), slots, batch * size)
     return ops.reshape(sums, (batch, size, *rest))
 
 

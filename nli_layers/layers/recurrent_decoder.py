@@ -1,19 +1,29 @@
-"""A GRU or LSTM decoder, with or without attention."""
+"""A decoder around a recurrent cell, with or without attention."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import keras
 from keras import ops
 
-from nli_layers.layers.bahdanau_attention import BahdanauAttention
+from nli_layers.layers.bahdanau_attention import BahdanauAttention, preceding_positions
+from nli_layers.layers.cell_stack import fixed_dropout, output_width, run_cells, state_sizes
 from nli_layers.layers.decoder import Decoder, Encoded
-from nli_layers.layers.masking import Shape, Tensor, zero_padding
+from nli_layers.layers.masked_pooling import mean_pool
+from nli_layers.layers.masking import Shape, Tensor
+from nli_layers.layers.memory_attention import MemoryAttention
+from nli_layers.layers.rows import by_row, rows_for_each, side_by_side
+from nli_layers.layers.sharing import shared_config
 
 CELLS = {"gru": keras.layers.GRUCell, "lstm": keras.layers.LSTMCell}
+
+# From a query to the context and the weights.
+_Attend = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class _State(NamedTuple):
     cell: tuple[Tensor, ...]
+    output: Tensor
     context: Tensor
     weights: Tensor
     coverage: Tensor
@@ -22,6 +32,7 @@ class _State(NamedTuple):
 class _Constants(NamedTuple):
     memory: Tensor
     keys: Tensor
+    preceding: Tensor
     source_ids: Tensor
 
 
@@ -38,9 +49,10 @@ class RecurrentDecoder(Decoder):
 
     Args:
         embedding, **kwargs: See `Decoder`.
-        units: The cell's width.
-        cell: `"gru"` or `"lstm"`.
-        attention: A `BahdanauAttention`, or None to rely on `summary` alone.
+        units: The width of a `"gru"` or an `"lstm"`.
+        cell: One of those names, or any Keras cell; several in a list or in `StackedRNNCells`.
+            Each cell's first state comes from `summary`, and any further ones start at zero.
+        attention: A `BahdanauAttention` or a `LuongAttention`; or None, to rely on `summary`.
         attend_first: If true, the previous state attends, and that context enters the cell beside
             the token (Bahdanau and others 2015). If false, the last step's context enters the
             cell, and the new state attends (Luong and others 2015).
@@ -57,83 +69,137 @@ class RecurrentDecoder(Decoder):
     def __init__(
         self,
         embedding: keras.layers.Embedding,
-        units: int,
-        cell: str = "gru",
-        attention: BahdanauAttention | None = None,
+        units: int | None = None,
+        cell: str | keras.layers.Layer | list[keras.layers.Layer] = "gru",
+        attention: MemoryAttention | None = None,
         attend_first: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(embedding, **kwargs)
-        if cell not in CELLS:
-            raise ValueError(f"`cell` must be one of {list(CELLS)}. Received: cell={cell!r}")
+        if isinstance(cell, str) and (cell not in CELLS or not isinstance(units, int)):
+            raise ValueError(
+                f"`cell` must be a Keras cell, or one of {list(CELLS)} with its `units`. "
+                f"Received: cell={cell!r}, units={units!r}"
+            )
+        if attention is not None and not isinstance(attention, MemoryAttention):
+            raise ValueError(
+                "`attention` must be a `BahdanauAttention` or a `LuongAttention` of nli_layers. "
+                f"Received: attention={type(attention).__name__}"
+            )
         if self.pointer and attention is None:
             raise ValueError("A pointer needs `attention`. Received: pointer=True, attention=None")
-        self.units, self.cell_name, self.attend_first = units, cell, attend_first
+        self.units, self.attend_first = units, attend_first
+        self.cell_name = cell if isinstance(cell, str) else None
+        if isinstance(cell, str):
+            cell = CELLS[cell](units, dtype=self.dtype_policy)
+        elif isinstance(cell, list | tuple):
+            cell = keras.layers.StackedRNNCells(list(cell), dtype=self.dtype_policy)
         self.attention = attention
-        self.bridge = keras.layers.Dense(units, "tanh", dtype=self.dtype_policy)
-        self.cell = CELLS[cell](units, dtype=self.dtype_policy)
+        first_sizes = sum(sizes[0] for sizes in state_sizes(cell))
+        self.bridge = keras.layers.Dense(first_sizes, "tanh", dtype=self.dtype_policy)
+        self.cell = cell
 
-    def build(self, memory_shape: tuple[Any, ...], summary_shape: Shape) -> None:
+    def build(self, memory_shape: tuple[Any, ...], summary_shape: Shape | None = None) -> None:
         self.context_width = memory_shape[-1] if self.attention else 0
-        self.bridge.build(summary_shape)
-        self.cell.build((None, self.embedding.output_dim + self.context_width))
+        self.bridge.build(summary_shape or (None, memory_shape[-1]))
+        if not self.cell.built:
+            self.cell.build((None, self.embedding.output_dim + self.context_width))
+        width = output_width(self.cell)
         if self.attention and not self.attention.built:
-            self.attention.build((None, self.units), memory_shape)
-        self._build_output(self.units + self.context_width + self.embedding.output_dim)
+            self.attention.build((None, width), memory_shape)
+        self._build_output(width + self.context_width + self.embedding.output_dim)
 
-    def start(self, source: Encoded, max_length: int = 0) -> tuple[_State, _Constants]:
-        hidden = self.bridge(source.summary)
-        cell = (hidden, ops.zeros_like(hidden)) if self.cell_name == "lstm" else (hidden,)
-        mask = ops.not_equal(source.source_ids, 0)
-        memory = zero_padding(ops.cast(source.memory, self.compute_dtype), mask)
+    @property
+    def _follows_copies(self) -> bool:
+        return isinstance(self.attention, BahdanauAttention) and self.attention.follow_copies
+
+    @property
+    def _needs_source_ids(self) -> bool:
+        return self.pointer or self._follows_copies
+
+    def _start(self, source: Encoded, max_length: Any) -> tuple[_State, _Constants]:
+        memory, source_ids, summary = source
+        mask = ops.not_equal(source_ids, 0)
+        hidden = self.bridge(mean_pool(memory, mask) if summary is None else summary)
+
+        def zeros(width: int) -> Tensor:
+            return ops.zeros((ops.shape(memory)[0], width), self.compute_dtype)
+
+        states, start = [], 0
+        for first, *others in state_sizes(self.cell):
+            output, start = hidden[:, start : start + first], start + first
+            states += [output, *map(zeros, others)]
+        if output.shape[-1] != output_width(self.cell):
+            output = zeros(output_width(self.cell))
+        nothing = ops.zeros_like(source_ids, dtype="float32")
+        state = _State(tuple(states), output, zeros(self.context_width), nothing, nothing)
         keys = self.attention.project_keys(memory) if self.attention else memory[:, :, :0]
-        context = ops.zeros((ops.shape(memory)[0], self.context_width), self.compute_dtype)
-        nothing = ops.zeros_like(source.source_ids, dtype="float32")
-        return _State(cell, context, nothing, nothing), _Constants(memory, keys, source.source_ids)
+        preceding = preceding_positions(mask) if self._follows_copies else source_ids[:, :0]
+        return state, _Constants(memory, keys, preceding, source_ids)
 
-    def _advance(
-        self, ids: Tensor, state: _State, constants: _Constants
-    ) -> tuple[Tensor, _State, Tensor]:
-        embedded = self._embed(ids)
-        state = self._read(ids, embedded, None, state, constants)
-        return _features(state, embedded), state, state.weights
+    def _with_room(self, state: Any, length: Any) -> Any:
+        return state
 
-    def _read(
-        self, ids: Tensor, embedded: Tensor, keep: Tensor | None, state: _State, source: _Constants
-    ) -> _State:
-        """The state after one more token."""
+    def _advance(self, ids: Tensor, state: Any, constants: Any) -> tuple[Tensor, _State, Tensor]:
+        # A loaded model has kept these as plain tuples.
+        state, constants = _State(*state), _Constants(*constants)
+        embedded, batch = self._embed(ids), ops.shape(constants.memory)[0]
 
         def attend(query: Tensor) -> tuple[Tensor, Tensor]:
-            if not self.attention:
-                return state.context, state.weights
-            return self.attention(
-                query,
-                source.memory,
-                memory_mask=ops.not_equal(source.source_ids, 0),
-                keys=source.keys,
-                coverage=state.coverage,
-                previous_weights=state.weights,
-                written=ops.equal(source.source_ids, ids[:, None]),
-                keep=keep,
-                training=False,
-            )
+            beam = rows_for_each(ids, batch)
+            own = (by_row(x, batch, beam) for x in (query, ids, state.weights, state.coverage))
+            context, weights = self._attend(constants, None, *own)
+            return side_by_side(context), side_by_side(weights)
 
-        def recur(context: Tensor) -> tuple[Tensor, ...]:
-            inputs = ops.concatenate([embedded, context], axis=-1)
-            return tuple(self.cell(inputs, list(state.cell), training=False)[1])
+        state = self._read(embedded, state, attend, False)
+        return _features(state, embedded), state, state.weights
 
-        if self.attend_first:
-            context, weights = attend(state.cell[0])
-            cell = recur(context)
-        else:
-            cell = recur(state.context)
-            context, weights = attend(cell[0])
-        return _State(cell, context, weights, state.coverage + weights)
+    def _attend(
+        self,
+        constants: _Constants,
+        keep: Tensor | None,
+        query: Tensor,
+        ids: Tensor,
+        previous_weights: Tensor,
+        coverage: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """The last four arguments may have a `beam` axis after the batch."""
+        assert self.attention is not None
+        source_ids = constants.source_ids
+        cues = {"coverage": coverage} if isinstance(self.attention, BahdanauAttention) else {}
+        if self._follows_copies:
+            own_ids = source_ids[:, None] if len(ids.shape) == 2 else source_ids
+            cues |= {
+                "previous_weights": previous_weights,
+                "written": ops.equal(own_ids, ops.expand_dims(ids, -1)),
+                "preceding": constants.preceding,
+            }
+        mask = ops.not_equal(source_ids, 0)
+        return self.attention(
+            query,
+            constants.memory,
+            memory_mask=mask,
+            keys=constants.keys,
+            keep=keep,
+            training=False,
+            **cues,
+        )
+
+    def _read(self, embedded: Tensor, state: _State, attend: _Attend, training: bool) -> _State:
+        """The state after one more token."""
+        context, weights = state.context, state.weights
+        if self.attention and self.attend_first:
+            context, weights = attend(state.output)
+        inputs = ops.concatenate([embedded, context], axis=-1)
+        output, cell = run_cells(self.cell, inputs, state.cell, training)
+        if self.attention and not self.attend_first:
+            context, weights = attend(output)
+        return _State(cell, output, context, weights, state.coverage + weights)
 
     def _unroll(
         self, previous_ids: Tensor, source: Encoded, use_truth: Tensor | None, training: bool
     ) -> tuple[Tensor, Tensor]:
-        first, constants = self.start(source)
+        first, constants = self._start(source, 0)
         truth = ops.cast(ops.transpose(previous_ids), "int32")  # [target, batch]
         # Everything random is drawn before the loop.
         shape, keep = ops.shape(truth), None
@@ -151,7 +217,13 @@ class RecurrentDecoder(Decoder):
                 ids = ops.where(ops.take(use_truth, loop.position, axis=1), ids, guess)
                 embedded = embedded * self._embed(ids)
             kept = None if keep is None else ops.take(keep, loop.position, axis=0)
-            state = self._read(ids, embedded, kept, loop.state, constants)
+            cues = (ids, loop.state.weights, loop.state.coverage)
+            state = self._read(
+                embedded,
+                loop.state,
+                lambda query: self._attend(constants, kept, query, *cues),
+                training,
+            )
             if use_truth is not None:
                 features = _features(state, embedded)
                 log_probs = self._log_probs(features, state.weights, constants.source_ids, False)
@@ -161,20 +233,24 @@ class RecurrentDecoder(Decoder):
         # On TensorFlow, `scan` takes only one sequence of unknown length, and gives only outputs
         # that look like its carry.
         start = _Loop(ops.zeros((), "int32"), first, ops.zeros_like(inputs[0]), truth[0])
-        _, steps = ops.scan(advance, start, inputs)
+        cell_inputs = ops.concatenate([start.embedded, first.context], axis=-1)
+        with fixed_dropout(self.cell, cell_inputs, first.cell, training):
+            _, steps = ops.scan(advance, start, inputs)
         features = _features(steps.state, steps.embedded)
         return ops.swapaxes(features, 0, 1), ops.swapaxes(steps.state.weights, 0, 1)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"units": self.units, "cell": self.cell_name, "attend_first": self.attend_first}
-        attention = keras.saving.serialize_keras_object(self.attention)
+        cell = self.cell_name or shared_config(self.cell)
+        own = {"units": self.units, "cell": cell, "attend_first": self.attend_first}
+        attention = shared_config(self.attention)
         return super().get_config() | own | {"attention": attention}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         attention = keras.saving.deserialize_keras_object(config["attention"])
-        return super().from_config(config | {"attention": attention})
+        cell = keras.saving.deserialize_keras_object(config["cell"])
+        return super().from_config(config | {"attention": attention, "cell": cell})
 
 
 def _features(state: _State, embedded: Tensor) -> Tensor:
-    return ops.concatenate([state.cell[0], state.context, embedded], axis=-1)
+    return ops.concatenate([state.output, state.context, embedded], axis=-1)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
-from keras import ops
+from keras import ops, tree
 
 from nli_layers.layers.decoder import Decoder, Encoded
-from nli_layers.layers.masking import Shape, Tensor, zero_padding
+from nli_layers.layers.masking import Shape, Tensor
+from nli_layers.layers.rows import by_row, rows_for_each, side_by_side
 from nli_layers.layers.transformer_block import KeysValues, TransformerBlock, with_positions
 
 
@@ -27,7 +28,8 @@ class TransformerDecoder(Decoder):
     """A `Decoder` of pre-norm Transformer blocks, as wide as the embedding.
 
     Its attention, which a pointer copies by, is the last block's, averaged over the heads. It
-    does not use `summary`, and always reads the true previous token.
+    does not use `summary`, and always reads the true previous token. A search whose step is this
+    decoder makes its cache long enough. Stepped by hand past `start`'s `max_length`, it gives NaN.
 
     Args:
         embedding, **kwargs: See `Decoder`.
@@ -54,28 +56,39 @@ class TransformerDecoder(Decoder):
         ]
         self.norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=policy)
 
-    def build(self, memory_shape: Shape, summary_shape: Shape) -> None:
+    def build(self, memory_shape: Shape, summary_shape: Shape | None = None) -> None:
         for block in self.blocks:
             block.build(memory_shape)
         self.norm.build((None, None, self.embedding.output_dim))
         self._build_output(self.embedding.output_dim)
 
-    def start(self, source: Encoded, max_length: int) -> tuple[_State, _Constants]:
+    @property
+    def _needs_source_ids(self) -> bool:
+        return self.pointer
+
+    def _start(self, source: Encoded, max_length: Any) -> tuple[_State, _Constants]:
         batch, heads = ops.shape(source.memory)[0], self.num_heads
         shape = (batch, heads, max_length, self.embedding.output_dim // heads)
         empty = KeysValues(*[ops.zeros(shape, self.compute_dtype)] * 2)
         state = _State(ops.zeros((batch,), "int32"), (empty,) * self.num_layers)
         return state, self._constants(source)
 
+    def _with_room(self, state: Any, length: Any) -> Any:
+        position, caches = state
+        size = ops.shape(caches[0][0])[2]
+        most = ops.maximum if ops.is_tensor(length) or ops.is_tensor(size) else max
+        padding = ((0, 0), (0, 0), (0, most(length - size, 0)), (0, 0))
+        return position, tree.map_structure(lambda x: ops.pad(x, padding), caches)
+
     def _constants(self, source: Encoded) -> _Constants:
-        memory = zero_padding(source.memory, ops.not_equal(source.source_ids, 0))
-        memories = tuple(block.source.project(memory) for block in self.blocks)
+        memories = tuple(block.source.project(source.memory) for block in self.blocks)
         return _Constants(memories, source.source_ids)
 
-    def _advance(
-        self, ids: Tensor, state: _State, constants: _Constants
-    ) -> tuple[Tensor, _State, Tensor]:
-        slots = ops.arange(state.caches[0].keys.shape[2], dtype="int32")
+    def _advance(self, ids: Tensor, state: Any, constants: Any) -> tuple[Tensor, _State, Tensor]:
+        # A loaded model has kept these as plain tuples.
+        state, constants = _State(*state), _Constants(*constants)
+        size = ops.shape(state.caches[0][0])[2]
+        slots = ops.arange(size, dtype="int32")
         position = state.position[:, None]
         here = ops.equal(slots, position)[:, None, :, None]
 
@@ -88,7 +101,9 @@ class TransformerDecoder(Decoder):
         x, caches, attention = self._run(
             x, (slots <= position)[:, None], constants, False, remember
         )
-        return x[:, 0], _State(state.position + 1, caches), attention[:, 0]
+        # Past the end of its cache, it would go on without its latest tokens.
+        x = ops.where(position < size, x[:, 0], ops.full((), float("nan"), x.dtype))
+        return x, _State(state.position + 1, caches), side_by_side(attention)
 
     def _unroll(
         self, previous_ids: Tensor, source: Encoded, use_truth: Tensor | None, training: bool
@@ -101,7 +116,7 @@ class TransformerDecoder(Decoder):
         x, _, attention = self._run(
             x, causal, self._constants(source), training, lambda _, new: new
         )
-        return x, attention
+        return x, ops.reshape(attention, (*ops.shape(x)[:2], ops.shape(attention)[2]))
 
     def _run(
         self,
@@ -112,10 +127,14 @@ class TransformerDecoder(Decoder):
         remember: Callable[[int, KeysValues], KeysValues],
     ) -> tuple[Tensor, tuple[KeysValues, ...], Tensor]:
         source_mask = ops.not_equal(constants.source_ids, 0)[:, None]
-        caches = []
+        batch, caches = ops.shape(source_mask)[0], []
         for layer, block in enumerate(self.blocks):
             x, cache = block.attend_self(x, mask, training, functools.partial(remember, layer))
-            x, attention = block.attend_source(x, constants.memories[layer], source_mask, training)
+            # A row's hypotheses read its memory together, as a target's positions do.
+            shape, memory = ops.shape(x), KeysValues(*constants.memories[layer])
+            together = by_row(side_by_side(x), batch, rows_for_each(x, batch) * shape[1])
+            x, attention = block.attend_source(together, memory, source_mask, training)
+            x = ops.reshape(x, shape)
             x = block.feed_forward(x, training)
             caches.append(cache)
         return self.norm(x), tuple(caches), attention

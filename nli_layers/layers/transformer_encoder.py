@@ -3,9 +3,8 @@
 from typing import Any
 
 import keras
-from keras import ops
 
-from nli_layers.layers.masking import Shape, Tensor, real_positions, zero_padding
+from nli_layers.layers.masking import Shape, Tensor, real_before, real_positions, zero_padding
 from nli_layers.layers.transformer_block import TransformerBlock, with_positions
 
 
@@ -19,7 +18,7 @@ class TransformerEncoder(keras.layers.Layer):
         dropout: The rate on the input and on each residual branch.
 
     Call arguments:
-        x: Embeddings, `[batch, source, width]`, padded on the right.
+        x: Embeddings, `[batch, source, width]`. Only real positions are counted.
         mask: `[batch, source]`, true at real positions. Keras fills it in.
 
     Returns:
@@ -51,7 +50,7 @@ class TransformerEncoder(keras.layers.Layer):
 
     def call(self, x: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
         real = real_positions(x, mask)
-        x = with_positions(zero_padding(x, mask), ops.arange(ops.shape(x)[1]))
+        x = with_positions(zero_padding(x, mask), real_before(real))
         x = self.drop(x, training=training)
         for block in self.blocks:
             x = block.feed_forward(block.attend_self(x, real[:, None], training)[0], training)

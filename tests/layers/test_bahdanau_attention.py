@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 
-from nli_layers import BahdanauAttention, coverage_loss
+from nli_layers import BahdanauAttention, LuongAttention, coverage_loss
 from tests.layers.arrays import (
     any_mask,
     assert_close,
@@ -50,9 +50,10 @@ def by_hand(layer, query, memory, memory_mask, coverage, previous_weights, writt
         gains = query @ kernel + bias + [4, 1, -1]
         scores += gains[2] * coverage
         held = np.flatnonzero(written * memory_mask)
-        for j in held[held < SOURCE - 1]:
+        real = list(np.flatnonzero(memory_mask))
+        for j in set(held) & set(real[:-1]):
             share = previous_weights[j] / (previous_weights[held].sum() + 0.01)
-            scores[j + 1] += gains[0] * share + gains[1]
+            scores[real[real.index(j) + 1]] += gains[0] * share + gains[1]
     weights = np.zeros(SOURCE)
     weights[memory_mask] = softmax(scores[memory_mask])
     return weights @ memory, weights
@@ -111,3 +112,15 @@ def test_a_missing_cue_is_named():
 def test_coverage_loss_counts_attention_that_falls_again():
     weights = np.array([[[1, 0, 0], [0.25, 0.75, 0], [0, 0.9, 0.1]]], "float32")
     assert_close(to_numpy(coverage_loss(to_tensors(weights))), np.array([[0, 0.25, 0.75]]))
+
+
+@given(seeds)
+def test_luong_attention_agrees_with_numpy(seed):
+    _, inputs = example(seed)
+    query, memory, mask = (inputs[name] for name in ("query", "memory", "memory_mask"))
+    layer = LuongAttention()
+    contexts, weights = to_numpy(layer(*to_tensors((query, memory, mask))))
+    for row in range(BATCH):
+        real = memory[row, mask[row]]
+        expected = softmax(real @ layer.get_weights()[0] @ query[row])
+        assert_close((contexts[row], weights[row, mask[row]]), (expected @ real, expected))

@@ -1,4 +1,3 @@
-import itertools
 import math
 
 import keras
@@ -8,27 +7,19 @@ from hypothesis import given, settings
 from keras import ops
 
 from nli_layers import BahdanauAttention, BeamSearchDecoder
-from tests.layers.arrays import assert_close, normal, seeds, softmax, to_numpy, to_tensors
-
-START, END, A, B = 0, 1, 2, 3
-VOCAB, LENGTH, SOURCE, WIDTH = 4, 4, 3, 5
-
-
-def table_search(rows, calls=None, **options):
-    """Searches a chain whose next-token probabilities are `rows[token]`."""
-    with np.errstate(divide="ignore"):
-        table = to_tensors(np.log(np.float32([rows.get(token, [0.25] * 4) for token in range(4)])))
-
-    def step(ids, state, constants):
-        if calls is not None:
-            calls.append(ids)
-        return ops.take(table, ids, axis=0), state
-
-    search = BeamSearchDecoder(step, START, END, **{"max_length": 6} | options)
-    found = to_numpy(search(ops.zeros((1, 1))))
-    sequences = [list(ids[:n]) for ids, n in zip(found.ids[0], found.lengths[0], strict=True)]
-    return sequences, found.scores[0]
-
+from tests.layers.arrays import assert_close, seeds, to_numpy
+from tests.layers.toy_models import (
+    END,
+    LENGTH,
+    START,
+    VOCAB,
+    WIDTH,
+    A,
+    B,
+    RandomModel,
+    legal_sequences,
+    table_search,
+)
 
 # A is the likelier start, but only B leads to a confident end.
 GARDEN_PATH = {START: [0, 0, 0.6, 0.4], A: [0, 0.4, 0.3, 0.3], B: [0, 0.9, 0.05, 0.05]}
@@ -83,60 +74,6 @@ def test_no_legal_token_still_ends_in_a_finite_result(constraints, expected):
     sequences, scores = table_search(LOOP, beam_width=3, num_best=2, **constraints)
     assert sequences == [expected, []]
     assert_close(scores, np.array([-1e4, -1e9]))
-
-
-class RandomModel:
-    """A recurrent model with nested state and attention, for the search and in NumPy."""
-
-    def __init__(self, seed, rows=2):
-        random = np.random.default_rng(seed)
-        shapes = (VOCAB, WIDTH), (WIDTH, WIDTH), (WIDTH, VOCAB)
-        self.weights = [normal(random, *shape) for shape in shapes]
-        self.first, self.memory = normal(random, rows, WIDTH), normal(random, rows, SOURCE, WIDTH)
-        self.mask = np.arange(SOURCE) < SOURCE - np.arange(rows)[:, None] % 2
-
-    def step(self, ids, state, constants):
-        embedding, recurrence, output = to_tensors(self.weights)
-        hidden = ops.tanh(ops.take(embedding, ids, axis=0) + state["hidden"] @ recurrence)
-        total = state["history"][0] + hidden
-        scores = ops.sum(constants["memory"] * hidden[:, None], axis=-1)
-        attention = ops.softmax(ops.where(constants["mask"], scores, -1e9))
-        return (hidden + total / 2) @ output, {"hidden": hidden, "history": (total,)}, attention
-
-    def inputs(self, rows=slice(None)):
-        state = {"hidden": self.first[rows], "history": (0 * self.first[rows],)}
-        return to_tensors((state, {"memory": self.memory[rows], "mask": self.mask[rows]}))
-
-    def search(self, rows=slice(None), max_length=LENGTH, **options):
-        search = BeamSearchDecoder(self.step, START, END, max_length, **options)
-        return to_numpy(search(*self.inputs(rows)))
-
-    def forced(self, row, tokens):
-        """The log-probabilities and the attention after the start and after each of `tokens`."""
-        embedding, recurrence, output = self.weights
-        hidden, total, log_probs, attention = self.first[row], 0, [], []
-        for token in (START, *tokens):
-            hidden = np.tanh(embedding[token] + hidden @ recurrence)
-            total = total + hidden
-            log_probs.append(np.log(softmax((hidden + total / 2) @ output)))
-            attention.append(softmax(self.memory[row, self.mask[row]] @ hidden))
-        return np.array(log_probs), np.array(attention)
-
-    def score(self, row, tokens, length_penalty=0, length_form="power", coverage_penalty=0, **_):
-        log_probs, attention = self.forced(row, tokens[:-1])
-        base = len(tokens) if length_form == "power" else (5 + len(tokens)) / 6
-        total = log_probs[range(len(tokens)), tokens].sum() / base**length_penalty
-        return total + coverage_penalty * np.log(np.minimum(attention.sum(axis=0), 1)).sum()
-
-
-def legal_sequences(min_length=0, no_repeat_ngram=0, banned_ids=(), **_):
-    words = [token for token in range(VOCAB) if token != END and token not in banned_ids]
-    for count in range(min_length, LENGTH + 1):
-        for body in itertools.product(words, repeat=count):
-            tokens, n = (*body, END)[:LENGTH], no_repeat_ngram or LENGTH
-            grams = [tokens[start : start + n] for start in range(len(tokens) - n + 1)]
-            if len(set(grams)) == len(grams):
-                yield list(tokens)
 
 
 EVERYTHING = {
@@ -248,8 +185,45 @@ def test_a_saved_model_searches_any_batch_size_and_source_length(tmp_path):
         ({"length_penalty": -1}, "length_penalty=-1"),
         ({"length_form": "wu"}, "length_form='wu'"),
         ({"coverage_penalty": 0.1}, "must return"),
+        ({"start_id": [0, 2]}, "`start_id` must be one token id.*`prefix`"),
+        ({"start_id": np.array([0, 2])}, "`start_id` must be one token id"),
+        ({"end_id": 4}, "vocabulary, which has 4 tokens"),
+        ({"end_id": [1, -1]}, "none below zero"),
+        ({"end_id": []}, "at least one"),
+        ({"banned_ids": [[2, 3]]}, "`banned_ids` must be a token id or a flat list"),
+        ({"repetition_penalty": 0}, "repetition_penalty=0"),
     ],
 )
 def test_mistakes_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         table_search(LOOP, **options)
+
+
+@pytest.mark.parametrize(
+    ("state", "logits_shape", "message"),
+    [
+        ({"step": (), "hidden": (1, 2)}, (2, 4), "repeat a scalar for each row"),
+        ({"a": (1, 2), "b": (3, 2)}, (2, 4), "the batch as its first axis"),
+        ({"a": (1, 2)}, (2, 1, 4), r"logits of shape \[rows, vocab\]"),
+        ({"a": (1, 2)}, (4,), r"logits of shape \[rows, vocab\]"),
+        ({"a": (1, 2)}, (1, 4), r"logits of shape \[rows, vocab\]"),
+    ],
+)
+def test_a_state_or_logits_of_the_wrong_shape_are_named(state, logits_shape, message):
+    search = BeamSearchDecoder(lambda _, own, __: (ops.zeros(logits_shape), own), 0, 1, 3, 2)
+    with pytest.raises(ValueError, match=message):
+        search({name: ops.zeros(shape) for name, shape in state.items()})
+
+
+@pytest.mark.parametrize("name", ["step", "adjust"])
+def test_a_closure_is_refused_when_it_is_saved(name, tmp_path):
+    functions = {"step": stay_put} | {name: lambda first, second, third: first}
+    search = BeamSearchDecoder(start_id=0, end_id=1, max_length=2, **functions)
+    holder = keras.Sequential([search])
+    with pytest.raises(ValueError, match=f"To be saved, `{name}` must be a layer"):
+        holder.save(tmp_path / "model.keras")
+
+
+@keras.saving.register_keras_serializable(package="tests")
+def stay_put(ids, state, constants):
+    return state, state

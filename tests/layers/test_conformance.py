@@ -66,6 +66,37 @@ def tiny_backbone():
     return keras.Model(ids, {"sequence_output": x})
 
 
+@keras.saving.register_keras_serializable(package="tests")
+class TinyLanguageModel(keras.Model):
+    """It has the calls of a keras-hub `CausalLM`. Its cache holds the tokens' embeddings."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.backbone = layers.Embedding(VOCAB, WIDTH, dtype=self.dtype_policy)
+        self.logits = layers.Dense(VOCAB, dtype=self.dtype_policy)
+        self.backbone.build()
+        self.logits.build((None, WIDTH))
+        self.built = True
+
+    def _build_cache(self, token_ids):
+        return None, self.backbone(token_ids)[:, None, None]
+
+    def call_with_cache(self, token_ids, cache, index):
+        slots = ops.arange(ops.shape(cache)[3], dtype="int32")[:, None]
+        cache = ops.where(slots == index, self.backbone(token_ids)[:, None, None], cache)
+        seen = ops.sum(ops.where(slots <= index, cache, ops.zeros((), cache.dtype)), axis=3)
+        return self.logits(ops.tanh(seen[:, 0])), None, cache
+
+
+@keras.saving.register_keras_serializable(package="tests")
+def without_token_five(log_probs, ids, position):
+    return ops.where(ops.arange(VOCAB) == 5, -1e9, log_probs)
+
+
+def prompted(layer, ids, a, b):
+    return layer(pooled(b), a, prefix=ids[1], prefix_mask=ops.not_equal(ids[1], 0))
+
+
 # For each class: a layer with no setting at its default, and its use on ids and their embeddings.
 CASES = {
     nl.MaskedBiAttention: (
@@ -121,9 +152,37 @@ CASES = {
         lambda: nl.BeamSearchDecoder(
             GRUStep(), 1, 2, 5, 3, 2, 2, 0.6, "gnmt", 0.2, 2, [0, 1], return_attention=True
         ),
+        prompted,
+    ),
+    nl.SamplingDecoder: (
+        # With one choice, every call gives the same samples.
+        lambda: nl.SamplingDecoder(
+            GRUStep(),
+            1,
+            [2, 3],
+            5,
+            0.5,
+            1,
+            0.9,
+            2,
+            7,
+            repetition_penalty=2.0,
+            adjust=without_token_five,
+        ),
+        prompted,
+    ),
+    nl.LanguageModelDecoder: (
+        lambda: nl.LanguageModelDecoder(TinyLanguageModel(), 2, 4, 1, beam_width=2, min_length=2),
+        lambda layer, ids, a, b: layer(
+            {"token_ids": ids[0], "padding_mask": ops.not_equal(ids[0], 0)}
+        ),
+    ),
+    nl.LuongAttention: (
+        lambda: nl.LuongAttention(dropout=0.1),
         lambda layer, ids, a, b: layer(pooled(b), a),
     ),
 }
+SEARCHES = (nl.BeamSearchDecoder, nl.SamplingDecoder, nl.LanguageModelDecoder)
 each_layer = pytest.mark.parametrize("kind", CASES, ids=lambda kind: kind.__name__)
 
 
@@ -171,9 +230,44 @@ def test_keras_file_gives_the_same_outputs(kind, tmp_path):
     assert_close(run(keras.saving.load_model(tmp_path / "model.keras")), run(model))
 
 
+# Where each of a sequence's positions goes, among nine.
+PADDINGS = {"left": [4, 5, 6, 7, 8], "holes": [1, 2, 4, 7, 8]}
+
+
+@each_layer
+@pytest.mark.parametrize("padding", PADDINGS)
+def test_padding_may_stand_anywhere(kind, padding):
+    model, _ = functional(kind)
+    # The last two positions are more padding. Each sequence keeps a length of its own.
+    places = {7: PADDINGS[padding], 6: [x - 1 for x in PADDINGS[padding][:4]]}
+    plain = [np.pad(ids, ((0, 0), (0, 2))) for ids in IDS]
+    moved = [np.zeros((3, 9), "int32"), np.zeros((3, 8), "int32")]
+    for new, ids, own in zip(moved, IDS, places.values(), strict=True):
+        new[:, own] = ids
+    if kind in (nl.RecurrentDecoder, nl.TransformerDecoder, nl.PointerGenerator):
+        # A target has no mask.
+        moved[1] = plain[1]
+    expected, actual = (to_numpy(keras.tree.flatten(model(to_tensors(x)))) for x in (plain, moved))
+    for old, new in zip(expected, actual, strict=True):
+        for axis, (size, new_size) in enumerate(zip(old.shape, new.shape, strict=True)):
+            if size != new_size:
+                # A pointer's last axis grows with the source, behind the vocabulary.
+                kept = places.get(size, range(VOCAB))
+                old, new = old.take(range(len(kept)), axis), new.take(kept, axis)
+        assert_close(new, old, 1e-4)
+
+
+@each_layer
+def test_an_empty_batch_gives_empty_outputs(kind):
+    model, _ = functional(kind)
+    outputs = keras.tree.flatten(model(to_tensors([ids[:0] for ids in IDS])))
+    assert [tuple(x.shape) for x in outputs] == [(0, *x.shape[1:]) for x in run(model)]
+
+
 @each_layer
 def test_compiled_agrees_with_eager(kind):
     model, _ = functional(kind)
+    expected = run(model)
     # PyTorch traces other rows, so that nothing of them can be baked in unnoticed.
     example = to_tensors([ids[::-1].copy() for ids in IDS])
     if keras.backend.backend() == "torch":
@@ -181,7 +275,7 @@ def test_compiled_agrees_with_eager(kind):
     outputs = compiled(lambda *ids: tuple(keras.tree.flatten(model(list(ids)))), *example)(
         *to_tensors(IDS)
     )
-    assert_close(to_numpy(keras.tree.flatten(outputs)), run(model), 1e-4)
+    assert_close(to_numpy(keras.tree.flatten(outputs)), expected, 1e-4)
 
 
 @each_layer
@@ -196,13 +290,13 @@ def test_outputs_are_as_declared_and_near_float32(kind, name, policy):
         assert all(d in (None, a) for d, a in zip(declared.shape, actual.shape, strict=True))
     assert all(weight.dtype == "float32" for weight in layer.weights)
     # Rounding may swap two hypotheses of nearly equal score.
-    compared = slice(2, 3) if kind is nl.BeamSearchDecoder else slice(None)
+    compared = slice(2, 3) if kind in SEARCHES else slice(None)
     assert_close(to_numpy(outputs)[compared], expected[compared], 0.1)
 
 
 @pytest.mark.parametrize("name", ["float32", "mixed_float16", "mixed_bfloat16"])
 @pytest.mark.parametrize(
-    "kind", [kind for kind in CASES if kind is not nl.BeamSearchDecoder], ids=lambda k: k.__name__
+    "kind", [kind for kind in CASES if kind not in SEARCHES], ids=lambda k: k.__name__
 )
 def test_fit_trains_the_layer_and_what_is_below_it(kind, name, policy):
     policy(name)

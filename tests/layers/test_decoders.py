@@ -27,6 +27,11 @@ DECODERS = {
     "pointer": lambda table: nl.RecurrentDecoder(
         table, 3, "gru", nl.BahdanauAttention(5, True, True), False, pointer=True, tie_weights=True
     ),
+    "stacked": lambda table: nl.RecurrentDecoder(
+        table,
+        cell=[keras.layers.LSTMCell(3), keras.layers.SimpleRNNCell(5)],
+        attention=nl.LuongAttention(),
+    ),
     "transformer": lambda table: nl.TransformerDecoder(table, 2, 2, pointer=True),
 }
 each_decoder = pytest.mark.parametrize("name", DECODERS)

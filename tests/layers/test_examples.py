@@ -15,6 +15,10 @@ LAYERS = [
 ]
 
 
+# Its example downloads a model. The manual's twin of it runs with the pretrained models' tests.
+LAYERS.remove(nli_layers.LanguageModelDecoder)
+
+
 @pytest.mark.parametrize("layer", LAYERS, ids=lambda layer: layer.__name__)
 def test_docstring_example(layer):
     result = doctest.testmod(importlib.import_module(layer.__module__))

@@ -97,6 +97,7 @@ class Summarizer(Task):
         self.reranking = Reranking(**settings["reranking"])
         self.parts = Parts(model)
         self._decoder = self.parts.decoder
+        self._seed = keras.random.SeedGenerator(0)
         if (least := self.decoding.min_length) > (most := self.decoding.max_length):
             raise InputError(f"`min_length` is {least}, which is more than `max_length`, {most}.")
 
@@ -189,11 +190,12 @@ class Summarizer(Task):
     def _search(self, source: Source, return_attention: bool) -> Tensors:
         vocabulary = self.vocabulary
         search = BeamSearchDecoder(
-            self._decoder.step,
+            self._decoder,
             start_id=vocabulary.begin_id,
             end_id=vocabulary.end_id,
             banned_ids=(0, vocabulary.unknown_id, vocabulary.begin_id),
             return_attention=return_attention,
+            drop_finished=True,
             **dataclasses.asdict(self.decoding),
         )
         best = search(*self._decoder.start(self._encoded(source), self.decoding.max_length))
@@ -212,7 +214,8 @@ class Summarizer(Task):
 
         def choose(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             own = Source(*(field[row : row + 1] for field in source))
-            ids = sample(self._decoder, self._encoded(own), self.vocabulary, how.samples, length)
+            encoded = self._encoded(own)
+            ids = sample(self._decoder, encoded, self.vocabulary, how.samples, length, self._seed)
             tokens = copied_tokens(tf.reshape(ids, [1, -1]), own.tokens, self.vocabulary)
             samples = join_prose(tf.ragged.boolean_mask(tf.reshape(tokens, [-1, length]), ids != 0))
             return consensus(sentences[row], samples, how.candidates, how.sample_padding)
