@@ -6,10 +6,12 @@ INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 # JAX compiles every eager op, and its older code generator does that sooner.
 ON_JAX := KERAS_BACKEND=jax XLA_FLAGS=--xla_cpu_use_fusion_emitters=false
-PORTABLE := tests/layers tests/apps/test_models.py
+MODELS := tests/apps/test_models.py tests/pretrained
+# It needs TensorFlow beside JAX, so the run of the layers alone skips it.
+EXPORT := test_an_export_gives_ids_and_scores_for_any_batch_and_length
 QUERY := TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python saved_models/query.py
 
-.PHONY: install demo test test-torch lint check-install
+.PHONY: install demo test test-layers-alone test-torch lint check-install
 
 install: $(INSTALLED)
 
@@ -32,11 +34,14 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	KERAS_BACKEND=tensorflow $(PYTEST)
-	$(ON_JAX) $(PYTEST) $(PORTABLE)
+	$(ON_JAX) $(PYTEST) $(MODELS) tests/layers/test_generate.py::$(EXPORT) -k 'not llama and not gemma and not t5'
+
+test-layers-alone:
+	$(ON_JAX) PYTHON=$(PYTHON) .ci/test-layers-alone
 
 test-torch: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt torch
-	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
+	KERAS_BACKEND=torch $(PYTEST) tests/layers $(MODELS)
 
 # mypy must see apps/ under the name that it is installed by.
 lint: $(INSTALLED)

@@ -18,33 +18,41 @@ from benchmarks.harness import Job, compare
 ROWS, MAX_LENGTH = 32, 64
 BEAMS, BATCH_SIZES = (3, 5), (1, 32)
 
-# From a task, a beam width, the end token and an `Encoded` to ids `[batch, MAX_LENGTH]`.
-Search = Callable[[Any, int, int, Any], Any]
+# From a task, a beam width, whether it may end early and an `Encoded` to ids `[batch, MAX_LENGTH]`.
+Search = Callable[[Any, int, bool, Any], Any]
 
 
-def our_search(task: Any, width: int, end_id: int, source: Any) -> Any:
+def our_search(task: Any, width: int, may_end: bool, source: Any) -> Any:
     from nli_layers import BeamSearchDecoder
 
     decoder, vocabulary = task.model.get_layer("decoder"), task.vocabulary
-    search = BeamSearchDecoder(decoder.step, vocabulary.begin_id, end_id, MAX_LENGTH, width)
+    search = BeamSearchDecoder(
+        decoder,
+        vocabulary.begin_id,
+        vocabulary.end_id,
+        MAX_LENGTH,
+        width,
+        min_length=0 if may_end else MAX_LENGTH,
+        drop_finished=True,
+    )
     return search(*decoder.start(source, MAX_LENGTH)).ids[:, 0]
 
 
-def peer_search(task: Any, width: int, end_id: int, source: Any) -> Any:
+def peer_search(task: Any, width: int, may_end: bool, source: Any) -> Any:
     import keras_hub
     import tensorflow as tf
 
     decoder, vocabulary = task.model.get_layer("decoder"), task.vocabulary
     state, constants = decoder.start(source, MAX_LENGTH)
-    # Outside the cache, so that they are not reordered at each step.
-    constants = tf.nest.map_structure(lambda x: tf.repeat(x, width, axis=0), constants)
 
+    # The constants stay outside the cache, so that the peer's beams share them too.
     def step(prompt: Any, cache: Any, index: Any) -> tuple[Any, None, Any]:
         log_probs, cache, _ = decoder.step(prompt[:, index - 1], cache, constants)
         return log_probs, None, cache
 
     prompt = tf.one_hot([0] * source.memory.shape[0], MAX_LENGTH + 1, vocabulary.begin_id, 0)
     sampler = keras_hub.samplers.BeamSampler(width)
+    end_id = vocabulary.end_id if may_end else -1
     return sampler(step, prompt, state, index=1, stop_token_ids=[end_id])[:, 1:]
 
 
@@ -67,14 +75,14 @@ def side(search: Search, path: Path) -> dict[str, Job]:
     whole = task.parts.encode({name: x.to_tensor() for name, x in ids.items()})
     source_tokens = float(np.mean(ids["source"].row_lengths()))
 
-    def job(width: int, size: int, end_id: int = vocabulary.end_id) -> Job:
-        compiled = tf.function(functools.partial(search, task, width, end_id), autograph=False)
+    def job(width: int, size: int, may_end: bool = True) -> Job:
+        compiled = tf.function(functools.partial(search, task, width, may_end), autograph=False)
         batches = [
             tf.nest.map_structure(lambda x, n=n: x[n : n + size], whole)
             for n in range(0, ROWS, size)
         ]
         found = np.concatenate(list(map(compiled, batches)))
-        is_end = found == end_id
+        is_end = (found == vocabulary.end_id) & may_end
         real = np.cumsum(is_end, axis=1) - is_end == 0
         marked = np.pad(found, ((0, 0), (1, 0)), constant_values=vocabulary.begin_id)
         score = (decoder.log_likelihood(tf.constant(marked), whole)[0].numpy() * real).sum() / ROWS
@@ -92,7 +100,7 @@ def side(search: Search, path: Path) -> dict[str, Job]:
     jobs = {f"beam {width}, batches of {size}": job(width, size) for width, size in cases}
     # With no end token neither side can stop early, which shows the cost of a step.
     for size in BATCH_SIZES:
-        jobs[f"beam 3, batches of {size}, {MAX_LENGTH} steps"] = job(3, size, end_id=-1)
+        jobs[f"beam 3, batches of {size}, {MAX_LENGTH} steps"] = job(3, size, may_end=False)
     return jobs
 
 

@@ -24,6 +24,8 @@ class BeamSearchDecoder(Search):
     Args:
         beam_width: How many extensions each step keeps.
         num_best: How many sequences to return, at most `beam_width`.
+        refill: Whether the next best extensions take the places of those that end, as in
+            transformers. Under a length penalty, that can find better sequences.
         step, start_id, end_id, max_length and the others: See `Search`, which also gives the
             score and the call arguments.
 
@@ -54,6 +56,7 @@ class BeamSearchDecoder(Search):
         no_repeat_ngram: int = 0,
         banned_ids: Sequence[int] = (),
         return_attention: bool = False,
+        refill: bool = False,
         **kwargs: Any,
     ) -> None:
         check_settings(
@@ -67,6 +70,7 @@ class BeamSearchDecoder(Search):
             max_length,
             width=beam_width,
             num_best=num_best,
+            refill=refill,
             min_length=min_length,
             length_penalty=length_penalty,
             length_form=length_form,
@@ -93,11 +97,11 @@ class BeamSearchDecoder(Search):
         return [0.0] + [IMPOSSIBLE] * (self.beam_width - 1)
 
     def _candidates(self, log_probs: Tensor, uniform: Tensor | None) -> tuple[Tensor, Tensor]:
-        return highest(log_probs, self.beam_width)
+        return highest(log_probs, self.beam_width + (len(self.end_ids) if self.refill else 0))
 
     def _survivors(self, totals: Tensor) -> Tensor:
         return ops.cast(ops.top_k(totals, self.beam_width)[1], "int32")
 
     def get_config(self) -> dict[str, Any]:
-        own = {"beam_width": self.beam_width, "num_best": self.num_best}
+        own = {"beam_width": self.beam_width, "num_best": self.num_best, "refill": self.refill}
         return super().get_config() | self._shared_config() | own

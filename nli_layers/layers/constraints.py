@@ -12,6 +12,8 @@ from nli_layers.layers.masking import IMPOSSIBLE, Tensor, is_possible
 from nli_layers.layers.rows import choose, put
 
 NO_TOKEN = -1
+# The log-probability of an end that is forced because no token is legal.
+FORCED_END = -1e4
 
 
 def among(tokens: Tensor, ids: Sequence[int]) -> Tensor:
@@ -41,6 +43,18 @@ def penalise_repeats(log_probs: Tensor, ids: Tensor, position: Tensor, penalty: 
     written = _is_written(ids, position, log_probs)
     old = choose(log_probs, ops.where(written, ids, 0))
     return put(log_probs, ids, old * penalty, ops.logical_and(written, is_possible(old)))
+
+
+def with_forced_end(log_probs: Tensor, tokens: Tensor, end_id: int) -> tuple[Tensor, Tensor]:
+    """Candidates `[rows, k]`, best first, with an end in place of a best that is impossible."""
+    is_first = ops.equal(ops.arange(ops.shape(tokens)[1], dtype="int32"), 0)
+    is_stuck = is_first & ~is_possible(log_probs)
+    return ops.where(is_stuck, FORCED_END, log_probs), ops.where(is_stuck, end_id, tokens)
+
+
+def are_numbers(log_probs: Tensor) -> Tensor:
+    """Whether each row is free of NaN and of +inf. One sum tells."""
+    return ops.sum(log_probs, axis=1) < float("inf")
 
 
 def _is_written(ids: Tensor, position: Tensor, log_probs: Tensor) -> Tensor:

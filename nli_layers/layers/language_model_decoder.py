@@ -27,7 +27,7 @@ class LanguageModelDecoder(keras.Model):
         start_id: What an empty prompt stands for; by default the first `end_id`. A `Seq2SeqLM`
             needs it: it is the token that its decoder starts with, 2 for BART and 0 for T5.
         search: `BeamSearchDecoder` or `SamplingDecoder`.
-        options: For `search`.
+        options: For `search`. A beam wider than one has `refill` on, as transformers' has.
 
     Call arguments:
         inputs: What the preprocessor's `generate_preprocess` gives. That is `token_ids` and
@@ -63,6 +63,8 @@ class LanguageModelDecoder(keras.Model):
             )
         if start_id is None:
             start_id = min(token_ids("end_id", end_id)[:1], default=0)
+        if search is BeamSearchDecoder and options.get("beam_width") != 1:
+            options = {"refill": True} | options
         self.search = search(kind(language_model), start_id, end_id, max_length, **options)
         self.built = True
 

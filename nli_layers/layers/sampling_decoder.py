@@ -69,7 +69,14 @@ class SamplingDecoder(Search):
             num_samples=(num_samples, num_samples >= 1, "at least 1"),
         )
         super().__init__(
-            step, start_id, end_id, max_length, width=num_samples, num_best=num_samples, **kwargs
+            step,
+            start_id,
+            end_id,
+            max_length,
+            width=num_samples,
+            num_best=num_samples,
+            refill=False,
+            **kwargs,
         )
         self.temperature, self.top_k, self.top_p = temperature, top_k, top_p
         self.num_samples = num_samples

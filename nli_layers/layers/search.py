@@ -11,7 +11,9 @@ from keras import ops, tree
 from nli_layers.layers.constraints import (
     NO_TOKEN,
     among,
+    are_numbers,
     penalise_repeats,
+    with_forced_end,
     without_repeats,
     without_tokens,
 )
@@ -41,9 +43,6 @@ from nli_layers.layers.search_arguments import (
 )
 from nli_layers.layers.step import PlainStep, Step
 
-# The log-probability of an end that is forced because no token is legal.
-FORCED_END = -1e4
-
 
 class _Rows(NamedTuple):
     """What changes in the loop. Its `ids` hold the prompts too."""
@@ -62,6 +61,13 @@ class _Given(NamedTuple):
     constants: Any
     prompt_ends: Tensor  # [batch, 1]
     uniforms: Tensor | None  # [batch, width, max_length]
+
+
+class _Extensions(NamedTuple):
+    sequences: Hypotheses  # with plain sums, and one length for each row
+    coverage: Tensor
+    parents: Tensor | None  # [batch, width]; None if each goes on from itself
+    ends: Tensor  # [batch, width]
 
 
 class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
@@ -115,6 +121,7 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         *,
         width: int,
         num_best: int,
+        refill: bool,
         min_length: int = 0,
         length_penalty: float = 0.0,
         length_form: str = "power",
@@ -139,7 +146,7 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
             )
         self.start_id, self.end_ids = int(start_id), token_ids("end_id", end_id)
         self.max_length, self.min_length = max_length, min_length
-        self.width, self.num_best = width, num_best
+        self.width, self.num_best, self.refill = width, num_best, refill
         self.length_penalty, self.length_form = length_penalty, length_form
         self.coverage_penalty, self.return_attention = coverage_penalty, return_attention
         self.no_repeat_ngram, self.repetition_penalty = no_repeat_ngram, repetition_penalty
@@ -292,12 +299,12 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         self, log_probs: Tensor, ids: Tensor, position: Tensor, written: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The log-probabilities that count; and `[rows]`, whether they are all numbers."""
-        is_valid = _are_numbers(log_probs)
+        is_valid = are_numbers(log_probs)
         if self.repetition_penalty != 1:
             log_probs = penalise_repeats(log_probs, ids, position, self.repetition_penalty)
         if self.adjust is not None:
             log_probs = ops.cast(self.adjust(log_probs, ids, position), "float32")
-            is_valid = ops.logical_and(is_valid, _are_numbers(log_probs))
+            is_valid = ops.logical_and(is_valid, are_numbers(log_probs))
         if self.banned_ids:
             log_probs = without_tokens(log_probs, self.banned_ids)
         if self.min_length:
@@ -316,69 +323,72 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         state: Any,
         attention: Tensor,
     ) -> _Rows:
-        live, batch = rows.live, ops.shape(rows.saw_nan)[0]
         # `[batch, 1]`: how many new tokens a row has. Below zero, it is still fed its prompt.
         written = position - given.prompt_ends
-        writes = written >= 0
         here = ops.equal(ops.arange(self.max_length, dtype="int32"), written)  # [batch, target]
-
-        log_probs, is_valid = self._constrain(log_probs, side_by_side(live.ids), position, written)
+        log_probs, is_valid = self._constrain(
+            log_probs, side_by_side(rows.live.ids), position, written
+        )
         uniform = None
         if given.uniforms is not None:
             uniform = side_by_side(ops.sum(ops.where(here[:, None], given.uniforms, 0.0), axis=2))
-        gains, tokens = self._legal(*self._candidates(log_probs, uniform), is_valid)
-        count = ops.shape(gains)[1]
-        totals = gains + ops.reshape(live.scores, (-1, 1))
-        totals, tokens = (ops.reshape(x, (batch, self.width * count)) for x in (totals, tokens))
-        is_valid = by_row(is_valid, batch, self.width)
+        gains, tokens = with_forced_end(*self._candidates(log_probs, uniform), self.end_ids[0])
+        gains = ops.where(is_valid[:, None], gains, IMPOSSIBLE)
+        batch = ops.shape(written)[0]
+        shape = (batch, self.width * ops.shape(gains)[1])
+        totals = ops.reshape(gains + ops.reshape(rows.live.scores, (-1, 1)), shape)
+        tokens, is_valid = ops.reshape(tokens, shape), by_row(is_valid, batch, self.width)
 
-        # What follows a hypothesis to its extensions.
-        own = {"ids": live.ids}
         if self.return_attention or self.coverage_penalty:
             is_valid = ops.logical_and(is_valid, ops.all(ops.isfinite(attention), axis=2))
-            attention = ops.where(writes[:, :, None], attention, 0.0)
-            history = live.attention
-            if self.return_attention:
-                history = ops.where(here[:, None, :, None], attention[:, :, None], history)
-            own |= {"history": history, "coverage": rows.coverage + attention}
-        if (survivors := self._survivors(totals)) is not None:
-            totals, tokens = choose_each((totals, tokens), survivors)
-            parents = survivors // count
-            own = dict(zip(own, choose_each(list(own.values()), parents), strict=True))
-            state = self._model.follow(state, side_by_side(flat_positions(parents, self.width)))
-        history, coverage = own.get("history", live.attention), own.get("coverage", rows.coverage)
+            attention = ops.where(written[:, :, None] >= 0, attention, 0.0)
+            rows = rows._replace(coverage=rows.coverage + attention)
+        if self.return_attention:
+            history = ops.where(here[:, None, :, None], attention[:, :, None], rows.live.attention)
+            rows = rows._replace(live=rows.live._replace(attention=history))
 
-        totals = ops.where(writes, totals, live.scores)
-        is_next = ops.equal(ops.arange(ops.shape(live.ids)[2], dtype="int32"), position)
-        ids = ops.where(
-            ops.logical_and(is_next, writes[:, :, None]), tokens[:, :, None], own["ids"]
-        )
-        length = ops.maximum(written + 1, 1)
-        scores = totals / length_divisor(length, self.length_penalty, self.length_form)
-        if self.coverage_penalty:
-            scores = scores + self.coverage_penalty * coverage_score(coverage)
-
-        ends = ops.logical_or(among(tokens, self.end_ids), length >= self.max_length)
-        ends = ops.logical_and(ops.logical_and(ends, writes), is_possible(totals))
-        newcomers = Hypotheses(
-            ids, ops.where(ends, length, 0), ops.where(ends, scores, IMPOSSIBLE), history
-        )
-        finished = best_of(rows.finished, newcomers, self.num_best)
-        totals = ops.where(ends, IMPOSSIBLE, totals)
+        new = self._best_extensions(rows, totals, tokens, position, written)
+        finished = best_of(rows.finished, self._ended(new), self.num_best)
+        if self.refill:
+            totals = ops.where(among(tokens, self.end_ids), IMPOSSIBLE, totals)
+            new = self._best_extensions(rows, totals, tokens, position, written)
+        if new.parents is not None:
+            state = self._model.follow(state, side_by_side(flat_positions(new.parents, self.width)))
 
         # A row that is done may step on beside the others. What it meets then does not count.
-        is_nan = ops.any(ops.logical_and(is_possible(live.scores), ~is_valid), axis=1)
+        is_nan = ops.any(ops.logical_and(is_possible(rows.live.scores), ~is_valid), axis=1)
+        totals = ops.where(new.ends, IMPOSSIBLE, new.sequences.scores)
         goes_on = ops.logical_and(self._could_win(totals, finished), ~is_nan)
-        lives = ops.logical_and(is_possible(totals), goes_on[:, None])
-        live = Hypotheses(ids, live.lengths, ops.where(lives, totals, IMPOSSIBLE), history)
-        return _Rows(live, finished, coverage, ops.logical_or(rows.saw_nan, is_nan), state)
+        totals = ops.where(goes_on[:, None] & is_possible(totals), totals, IMPOSSIBLE)
+        live = new.sequences._replace(lengths=rows.live.lengths, scores=totals)
+        return _Rows(live, finished, new.coverage, ops.logical_or(rows.saw_nan, is_nan), state)
 
-    def _legal(self, gains: Tensor, tokens: Tensor, is_valid: Tensor) -> tuple[Tensor, Tensor]:
-        """The candidates, with an end token in place of the best where even that is impossible."""
-        is_first = ops.equal(ops.arange(ops.shape(gains)[1], dtype="int32"), 0)
-        is_stuck = ops.logical_and(ops.logical_not(is_possible(gains)), is_first)
-        gains = ops.where(is_valid[:, None], ops.where(is_stuck, FORCED_END, gains), IMPOSSIBLE)
-        return gains, ops.where(is_stuck, self.end_ids[0], ops.cast(tokens, "int32"))
+    def _best_extensions(
+        self, rows: _Rows, totals: Tensor, tokens: Tensor, position: Tensor, written: Tensor
+    ) -> _Extensions:
+        ids, history, coverage, parents = rows.live.ids, rows.live.attention, rows.coverage, None
+        if (survivors := self._survivors(totals)) is not None:
+            parents = survivors // (ops.shape(totals)[1] // self.width)
+            totals, tokens = choose_each((totals, tokens), survivors)
+            if self.return_attention or self.coverage_penalty:
+                history, coverage = choose_each((history, coverage), parents)
+            ids = choose(ids, parents)
+        writes, length = written >= 0, ops.maximum(written + 1, 1)
+        is_next = ops.equal(ops.arange(ops.shape(ids)[2], dtype="int32"), position)
+        ids = ops.where(is_next & writes[:, :, None], tokens[:, :, None], ids)
+        totals = ops.where(writes, totals, rows.live.scores)
+        ends = (among(tokens, self.end_ids) | (length >= self.max_length)) & writes
+        return _Extensions(Hypotheses(ids, length, totals, history), coverage, parents, ends)
+
+    def _ended(self, new: _Extensions) -> Hypotheses:
+        ids, length, totals, history = new.sequences
+        scores = totals / length_divisor(length, self.length_penalty, self.length_form)
+        if self.coverage_penalty:
+            scores = scores + self.coverage_penalty * coverage_score(new.coverage)
+        ends = new.ends & is_possible(totals)
+        return Hypotheses(
+            ids, ops.where(ends, length, 0), ops.where(ends, scores, IMPOSSIBLE), history
+        )
 
     def _result(self, rows: _Rows, prompt_ends: Tensor) -> Hypotheses:
         best, steps = rows.finished, ops.arange(self.max_length, dtype="int32")
@@ -420,11 +430,6 @@ def _is_open(rows: _Rows) -> Tensor:
 
 def _column(ids: Tensor, position: Tensor) -> Tensor:
     return ops.take(ids, position[None], axis=2)[:, :, 0]
-
-
-def _are_numbers(log_probs: Tensor) -> Tensor:
-    """Whether each row is free of NaN and of +inf. One sum tells."""
-    return ops.sum(log_probs, axis=1) < float("inf")
 
 
 def _shaped_like(old: Any, new: Any) -> Any:

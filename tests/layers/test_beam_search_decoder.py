@@ -58,6 +58,14 @@ def test_a_sequence_is_finished_at_max_length_without_an_end_token():
     assert scores[0] == pytest.approx(math.log(0.9 * 0.98 * 0.9))
 
 
+def test_refilling_keeps_the_extension_that_an_end_pushed_out():
+    rows = {START: [0, 0.4, 0.31, 0.29], A: [0.25] * 4, B: [0, 1, 0, 0]}
+    options = {"beam_width": 2, "length_penalty": 1, "max_length": 2}
+    assert table_search(rows, **options)[0] == [[END]]
+    sequences, scores = table_search(rows, refill=True, **options)
+    assert sequences == [[B, END]] and scores[0] == pytest.approx(math.log(0.29) / 2)
+
+
 def test_blocking_breaks_a_loop():
     assert table_search(LOOP, beam_width=1, no_repeat_ngram=2)[0] == [[A, B, A, A, END]]
     assert table_search(LOOP, beam_width=1, no_repeat_ngram=1)[0] == [[A, B, END]]

@@ -42,6 +42,14 @@ def test_the_beam_search_examples_give_sorted_hypotheses(block):
     assert (scores[:, :-1] >= scores[:, 1:]).all() and (scores > -100).all()
 
 
+def test_the_manuals_way_to_join_a_feature_leaves_padding_out():
+    scope = {}
+    exec(python_blocks("docs/layers.md")[0], scope)
+    inputs = [keras.ops.array([[3, 0]]), keras.ops.array([[[1.0], [9.0]]])]
+    pooled = keras.ops.convert_to_numpy(scope["model"](inputs))
+    assert pooled[0, 4] == pooled[0, 9] == 1
+
+
 def test_the_layers_import_only_keras_and_the_standard_library():
     """By their source: Keras itself loads TensorFlow and NumPy, so `sys.modules` shows nothing."""
     for path in [ROOT / "nli_layers/__init__.py", *ROOT.glob("nli_layers/layers/*.py")]:

@@ -57,7 +57,7 @@ def sequences(found, row):
         ({"adjust": add_bonuses}, False),
         ({"repetition_penalty": 2.0, "no_repeat_ngram": 2}, False),
         (EVERYTHING, False),
-        (EVERYTHING, True),
+        (EVERYTHING | {"refill": True}, True),
     ],
 )
 @settings(max_examples=3)

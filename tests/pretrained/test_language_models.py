@@ -7,6 +7,7 @@ from keras_hub import models
 
 import nli_layers as nl
 from tests.layers.arrays import assert_close, randomise, softmax, to_numpy, to_tensors
+from tests.manual import python_blocks
 
 VOCAB, END, NEW = 13, 2, 4
 SIZES = {"vocabulary_size": VOCAB, "num_layers": 2, "hidden_dim": 8, "intermediate_dim": 6}
@@ -93,3 +94,10 @@ def test_mistakes_are_named():
         nl.LanguageModelDecoder(models.GPT2Backbone(**LEARNED), END, NEW)
     with pytest.raises(ValueError, match="needs the token that its decoder starts with"):
         nl.LanguageModelDecoder(SEQ2SEQ["bart"](), END, NEW)
+
+
+def test_the_manuals_greedy_search_with_distilgpt2_writes_what_transformers_writes():
+    """The expected texts are from transformers 5.27, with the same start token."""
+    scope = {}
+    exec(python_blocks("docs/beam-search.md")[2], scope)
+    assert scope["endings"] == [" to cook it in a pot with a", " only thing that I could do was to"]

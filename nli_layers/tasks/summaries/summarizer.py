@@ -173,13 +173,16 @@ class Summarizer(Task):
 
         is_text = tf.ragged.map_flat_values(lambda t: (t != BEGIN) & (t != END), source.tokens)
         has_text = tf.reduce_any(is_text, axis=1)
+        error = tf.where(tf.math.is_nan(outputs["score"]), "the model's output is NaN", "")
+        error = tf.where(has_text, error, "the question and the answer are empty")
+        answered = error == ""
         if return_attention:
-            outputs["summary_tokens"] = tf.where(has_text[:, None], outputs["summary_tokens"], "")
+            outputs["summary_tokens"] = tf.where(answered[:, None], outputs["summary_tokens"], "")
         return outputs | {
-            "summary": tf.where(has_text, outputs["summary"], ""),
-            "score": tf.where(has_text, outputs["score"], IMPOSSIBLE),
+            "summary": tf.where(answered, outputs["summary"], ""),
+            "score": tf.where(answered, outputs["score"], IMPOSSIBLE),
             "truncated": source.truncated,
-            "error": tf.where(has_text, "", "the question and the answer are empty"),
+            "error": error,
             "source_tokens": source.tokens.to_tensor(),
         }
 
