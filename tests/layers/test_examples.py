@@ -3,12 +3,13 @@
 import doctest
 import importlib
 import sys
+from pathlib import Path
 
 import keras
 import pytest
 
 import nli_layers
-from tests.manual import ROOT, imports_of, python_blocks
+from tests.manual import imports_of, python_blocks
 
 LAYERS = [
     x for x in vars(nli_layers).values() if isinstance(x, type) and issubclass(x, keras.Layer)
@@ -52,7 +53,8 @@ def test_the_manuals_way_to_join_a_feature_leaves_padding_out():
 
 def test_the_layers_import_only_keras_and_the_standard_library():
     """By their source: Keras itself loads TensorFlow and NumPy, so `sys.modules` shows nothing."""
-    for path in [ROOT / "nli_layers/__init__.py", *ROOT.glob("nli_layers/layers/*.py")]:
+    package = Path(nli_layers.__file__).parent
+    for path in [package / "__init__.py", *package.glob("layers/*.py")]:
         outside = {
             x.split(".")[0] for x in imports_of(path) if not x.startswith("nli_layers.layers")
         }

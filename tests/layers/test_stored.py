@@ -4,6 +4,8 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
+from packaging.version import Version
 
 from tests.layers.arrays import assert_close
 from tests.layers.test_conformance import IDS
@@ -11,6 +13,7 @@ from tests.layers.test_conformance import IDS
 STORED = Path(__file__).with_name("stored")
 
 
+@pytest.mark.skipif(Version(keras.version()) < Version("3.15"), reason="saved by Keras 3.15")
 def test_a_stored_keras_file_gives_the_outputs_that_it_gave_then():
     model = keras.saving.load_model(STORED / "every_layer.keras")
     then = list(np.load(STORED / "every_layer_outputs.npz").values())
