@@ -249,7 +249,7 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         return ops.while_loop(goes_on, advance, (position, rows))
 
     def _run_open_rows(self, position: Tensor, rows: _Rows, given: _Given) -> tuple[Tensor, _Rows]:
-        """As `_run` to the end, on a smaller batch each time that a fifth of its rows are done."""
+        """As `_run` to the end, on a smaller batch whenever a quarter of its rows are done."""
         batch = ops.shape(rows.saw_nan)[0]
 
         def run_some(position: Tensor, rows: _Rows) -> tuple[Tensor, _Rows]:
@@ -257,7 +257,7 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
             chosen = ops.cast(ops.nonzero(is_open)[0], "int32")
             count = ops.shape(chosen)[0]
             some, their_given = take_groups((rows, given), chosen, batch)
-            position, some = self._run(position, some, their_given, leave_open=count * 4 // 5)
+            position, some = self._run(position, some, their_given, leave_open=count * 3 // 4)
             both = tree.map_structure(
                 lambda old, new: old if old is None else ops.concatenate([old, new]), rows, some
             )

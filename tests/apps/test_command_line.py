@@ -108,3 +108,9 @@ def test_the_preset_answers_with_no_noise(tmp_path):
     done = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert json.loads(done.stdout)["label"] == "entailment"
+
+
+def test_without_tensorflow_text_an_app_says_so_in_one_line(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow_text", None)
+    _, errors = command("snli", "predict", "a", "b", status=1)
+    assert errors.startswith("The apps need tensorflow_text,") and len(errors.splitlines()) == 1

@@ -31,3 +31,11 @@ def test_tf32_is_off_in_prediction_and_on_again_afterwards(task, monkeypatch):
     is_on = tf.config.experimental.tensor_float_32_execution_enabled
     monkeypatch.setattr(task, "_traced_serve", lambda *_: {"tf32": tf.constant([is_on()])})
     assert task.predict(["a"], ["b"]) == [{"tf32": False}] and is_on()
+
+
+def test_a_summary_from_broken_weights_is_an_error_and_valid_json():
+    task = Summarizer.load(ROOT / "tests/serving/stored/autosum_format_1")
+    bias = task.parts.decoder.token_bias
+    bias.assign(bias * math.nan)
+    [result] = task.predict(["异响"], ["技师说：换刹车片。"])
+    assert (result["summary"], result["score"]) == ("", -1e9) and "NaN" in result["error"]

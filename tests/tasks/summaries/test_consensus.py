@@ -1,6 +1,6 @@
 import collections
-from typing import NamedTuple
 
+import keras
 import pytest
 import tensorflow as tf
 
@@ -42,15 +42,16 @@ def test_padding_favours_the_longer_extract():
     assert (short.decode(), long.decode()) == ("换火花塞。", "换火花塞。再看看油路。")
 
 
-class Constants(NamedTuple):
-    source_ids: tf.Tensor
-
-
 class Table:
     """Writes the markers or `a`, `b` and `c` with fixed probabilities."""
 
+    embedding, pointer = keras.layers.Embedding(7, 1), False
+
     def start(self, source, max_length):
-        return tf.zeros([1]), Constants(source.source_ids)
+        return tf.zeros([1]), None
+
+    def branch(self, state, constants, width, length):
+        return tf.zeros([width]), constants
 
     def step(self, ids, state, constants):
         probabilities = tf.constant([[0.0, 0.0, 0.0, 0.1, 0.45, 0.3, 0.15]])
@@ -60,7 +61,8 @@ class Table:
 def test_samples_follow_the_model_and_cutting_the_tail_does_not_shorten_them(monkeypatch):
     monkeypatch.setattr(sampling, "CHOICES", 2)
     source = Encoded(None, tf.ones([1, 1], tf.int32), None)
-    ids = sampling.sample(Table(), source, Vocabulary([*MARKERS, *"abc"]), 20_000, 2).numpy()
+    vocabulary, seed = Vocabulary([*MARKERS, *"abc"]), keras.random.SeedGenerator(0)
+    ids = sampling.sample(Table(), source, vocabulary, 20_000, 2, seed).numpy()
     shares = {k: n / len(ids) for k, n in collections.Counter(ids[:, 0].tolist()).items()}
     assert shares == pytest.approx({0: 0.1, 4: 0.54, 5: 0.36}, abs=0.01)
     assert not ids[ids[:, 0] == 0].any()
