@@ -54,6 +54,7 @@ def test_flags_and_links_exist(page):
         "flagfile",
         "logdir",
         "peer",
+        "no",  # pip's --no-deps
     }
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link

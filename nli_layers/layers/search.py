@@ -206,7 +206,7 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         rows = self._extend(
             prompts.position, self._start(ids, attention), given, log_probs, state, attention
         )
-        if self.drop_finished and keras.backend.backend() != "jax":
+        if self.drop_finished and ids.shape[0] != 1 and keras.backend.backend() != "jax":
             _, rows = self._run_open_rows(prompts.position + 1, rows, given)
         else:
             _, rows = self._run(prompts.position + 1, rows, given, leave_open=0)
