@@ -10,7 +10,7 @@ if __name__ == "__main__":
     cli.autosum()
     raise SystemExit
 
-import functools
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +37,7 @@ from nli_layers.tasks.summaries.inspection import chat_facts
 from nli_layers.tasks.summaries.objective import SummaryObjective, SummaryTraining
 from nli_layers.tasks.summaries.roles import ROLE_COUNT
 from nli_layers.tasks.summaries.rows import chat_reader, read_chat_splits, submission_row
+from nli_layers.tasks.summaries.sentence_scorer import with_sentence_scorer
 from nli_layers.tasks.summaries.start import build_for, grown_summarizer, new_summarizer
 from nli_layers.tasks.summaries.summarizer import Decoding, Reranking, Summarizer
 from nli_layers.tasks.task import StrPath
@@ -132,8 +133,9 @@ def train(
     """
     settings = training_settings(AutosumSettings, flagfile, keywords | {"train_data": train_data})
     cluster = Cluster.find()  # Before any op runs.
-    start = load(settings.init_from, settings) if settings.init_from else None
     run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), cluster)
+    settings = as_started(settings, run)
+    start = starting_model(settings.init_from, settings) if settings.init_from else None
     splits = read_splits(settings, run)
     with run.claimed(settings.identity | build_note(build, build_model), settings.implied, splits):
         objective = new_objective(settings, run, splits, start, build)
@@ -144,15 +146,34 @@ def train(
     return summarizer
 
 
+def as_started(settings: AutosumSettings, run: Run) -> AutosumSettings:
+    """A stored run that knows no `chat_rules` goes on under the first."""
+    if not run.predates("chat_rules") or "chat_rules" in settings.given:
+        return settings
+    return dataclasses.replace(settings, chat_rules=1, given=settings.given | {"chat_rules"})
+
+
 def load(folder: str, settings: AutosumSettings) -> Summarizer:
     task = Summarizer.load(folder)
     return task.changed(**settings.overrides) if settings.overrides else task
 
 
+def starting_model(folder: str, settings: AutosumSettings) -> Summarizer:
+    """One that has yet to learn to extract keeps its own decoding, and is scored by that."""
+    task, changes = Summarizer.load(folder), settings.overrides
+    if changes.get("decoding") == "extract" and not task.parts.can_extract:
+        changes = {"chat_rules": 2} | changes | {"decoding": task.reranking.decoding}
+    return task.changed(**changes) if changes else task
+
+
 def read_splits(settings: AutosumSettings, run: Run) -> Splits:
-    reader, data = APP.reader_for(settings), settings.pick(DataSettings)
-    plain = settings.drop_pleasantries
-    return read_chat_splits(reader, data, run.format_version, drop_pleasantries=plain)
+    return read_chat_splits(
+        APP.reader_for(settings),
+        settings.pick(DataSettings),
+        run.format_version,
+        settings.chat_rules,
+        drop_pleasantries=settings.drop_pleasantries,
+    )
 
 
 def new_objective(
@@ -164,12 +185,19 @@ def new_objective(
 ) -> SummaryObjective:
     """An untrained summariser, or one grown from `start`, with what the run needs to train it."""
     limits, note = settings.pick(VocabularyLimits), build_note(build, build_model)
+    design = stored_design(Architecture, start, note) if start else settings.pick(Architecture)
+    decoding = settings.overrides.get("decoding") if start else settings.decoding
+
+    def sized(target_size: int, source_size: int | None) -> keras.Model:
+        model = build(design, target_size, source_size)
+        extracts = decoding == "extract" or (start and start.parts.can_extract)
+        return with_sentence_scorer(model) if extracts else model
+
     with seeded(settings.seed):
         if start:
-            sized = functools.partial(build, stored_design(Architecture, start, note))
             task = grown_summarizer(start, splits.train, sized, limits)
+            task = task.changed(decoding="extract") if decoding == "extract" else task
         else:
-            sized = functools.partial(build, settings.pick(Architecture))
             stored = {group: settings.values_for(kind) for group, kind in STORED.items()}
             task = new_summarizer(
                 splits.train,

@@ -68,15 +68,17 @@ def predict(app: App, settings: AppSettings, *texts: str) -> None:
 
 def answers(rows: Iterable[Row], answer: Callable[[list[Row]], list[Result]]) -> Iterator[Result]:
     """Each row's result, with its id and any error. `answer` takes some thousands at a time."""
-    count, unanswered, first = 0, 0, ""
+    count, cut, unanswered, first = 0, 0, 0, ""
     for chunk in in_chunks(rows):
         for row, result in zip(chunk, answer(chunk), strict=True):
-            count += 1
+            count, cut = count + 1, cut + bool(result.get("truncated"))
             error = row.fault or result.get("error")
             if error and row.location:
                 unanswered, first = unanswered + 1, first or f"{row.location}: {error}"
             row_id = {} if row.id is None else {"id": row.id}
             yield row_id | result | ({"error": error} if error else {})
+    if cut:
+        log.info("%d of %d rows were cut, since the model does not read that far.", cut, count)
     if unanswered:
         log.info("%d of %d rows have no answer (the first: %s).", unanswered, count, first)
 
@@ -88,7 +90,7 @@ def explain(app: App, settings: AppSettings, *texts: str) -> None:
     heat_maps = app.load(settings).heat_maps(rows[:MAX_EXPLAINED_ROWS])
     if not heat_maps:
         raise InputError(
-            f"Nothing to show: there are no rows, or {settings.model} has no attention."
+            f"Nothing to show: no row has an answer, or {settings.model} has no attention."
         )
     if settings.output:
         write_report(Path(settings.output), settings.app, heat_maps=heat_maps)

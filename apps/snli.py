@@ -222,8 +222,7 @@ def with_default_rate(settings: SnliSettings, start: PairClassifier | None) -> S
 
 def as_started(settings: SnliSettings, run: Run) -> SnliSettings:
     """A stored run that knows no `long_premise` goes on reading premises from their start."""
-    predates = run.cluster.from_chief(run.cluster.is_chief and run.folder.predates("long_premise"))
-    if not predates or "long_premise" in settings.given:
+    if not run.predates("long_premise") or "long_premise" in settings.given:
         return settings
     return dataclasses.replace(settings, long_premise=0)
 

@@ -8,7 +8,7 @@ autosum.py explain QUESTION ANSWER [--model=FOLDER] [--output=FILE.html]
 autosum.py inspect --input=FILE
 autosum.py export [--model=FOLDER] [--export_dir=FOLDER]
 
-A model stores its cuts and its decoding. Give one of those flags to any command to override it.
+A model stores its cuts, tags and decoding. Give such a flag to any command to override it.
 """
 
 from dataclasses import dataclass
@@ -28,12 +28,17 @@ class ChatReading(Reading):
 
 
 @dataclass(frozen=True)
-class Cuts:
+class ChatText:
     """Text"""
 
-    question_characters: int = setting(80, "Where the question is cut.", least=1)
-    answer_characters: int = setting(400, "Where the answer is cut.", least=1)
+    question_characters: int = setting(80, "Where the generator's question is cut.", least=1)
+    answer_characters: int = setting(400, "Where the generator's answer is cut.", least=1)
     drop_placeholders: bool = setting(True, "Drop [语音], [图片] and their kin before cutting.")
+    asker_tags: list[str] = setting([], "More names that tag the asker's turns.", formerly=[])
+    answerer_tags: list[str] = setting([], "More names that tag the answerer's turns.", formerly=[])
+    chat_rules: int = setting(
+        2, "1 reads and quotes chats as models before 0.6 do.", least=1, most=2, formerly=1
+    )
 
 
 @dataclass(frozen=True)
@@ -94,9 +99,20 @@ class Decoding:
     """Decoding"""
 
     decoding: str = setting(
-        "beam", "consensus reranks; beam is faster.", choices=["beam", "consensus"], formerly="beam"
+        "beam",
+        "extract quotes the best sentences, and trains a scorer for them; beam writes new text; "
+        "consensus quotes what the generator's samples agree with.",
+        choices=["beam", "consensus", "extract"],
+        formerly="beam",
     )
-    max_length: int = setting(64, "The most tokens in a sample, or in a beam's summary.", least=1)
+    max_length: int = setting(64, "The most tokens in a summary.", least=1)
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """Extraction"""
+
+    length_offset: int = setting(20, "A higher one gives longer summaries.", formerly=20)
 
 
 @dataclass(frozen=True)
@@ -131,7 +147,15 @@ class BeamSearch:
 
 @dataclass(frozen=True)
 class AutosumSettings(
-    AppSettings, ChatReading, Cuts, Architecture, SummaryTraining, Decoding, Consensus, BeamSearch
+    AppSettings,
+    ChatReading,
+    ChatText,
+    Architecture,
+    SummaryTraining,
+    Decoding,
+    Extraction,
+    Consensus,
+    BeamSearch,
 ):
     app = "autosum"
     usage = __doc__
@@ -140,9 +164,13 @@ class AutosumSettings(
     @property
     def overrides(self) -> dict[str, Any]:
         """Of what a trained model stores, the settings that the user gave."""
-        changes = self._given_in(Cuts) | self._given_in(Decoding)
-        # A setting of one way of decoding would do nothing under the other, so it chooses its own.
-        for way, section in (("consensus", Consensus), ("beam", BeamSearch)):
+        changes = self._given_in(ChatText) | self._given_in(Decoding)
+        # A setting of one way of decoding would do nothing under another, so it chooses its own.
+        for way, section in (
+            ("extract", Extraction),
+            ("consensus", Consensus),
+            ("beam", BeamSearch),
+        ):
             if own := self._given_in(section):
                 changes = {"decoding": way} | changes | own
         return changes

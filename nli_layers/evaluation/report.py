@@ -12,6 +12,7 @@ import jinja2
 
 from nli_layers.atomic import staged
 from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.evaluation.shaded_chat import ShadedChat
 from nli_layers.evaluation.table import Table
 
 History = Sequence[Mapping[str, float]]
@@ -21,7 +22,7 @@ def write_report(
     path: Path,
     title: str,
     tables: Sequence[Table] = (),
-    heat_maps: Sequence[HeatMap] = (),
+    heat_maps: Sequence[HeatMap | ShadedChat] = (),
     history: History = (),
 ) -> None:
     templates = jinja2.Environment(
@@ -33,7 +34,8 @@ def write_report(
     page = templates.get_template("report.html.jinja").render(
         title=title,
         tables=tables,
-        heat_maps=[heat_map.narrowed() for heat_map in heat_maps],
+        heat_maps=[each.narrowed() for each in heat_maps if isinstance(each, HeatMap)],
+        chats=[each for each in heat_maps if isinstance(each, ShadedChat)],
         curves=history and _curves(history),
     )
     with staged(path) as draft:

@@ -13,7 +13,7 @@ from nli_layers.atomic import staged, write_json
 from nli_layers.errors import InputError, reading_stored
 from nli_layers.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Settings that come from training, and may change within a run.
 FITTED = ("temperature", "scripts")
 

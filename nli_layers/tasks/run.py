@@ -77,6 +77,12 @@ class Run:
         self.format_version = int(cluster.from_chief(version))
         self._started = time.monotonic()
 
+    def predates(self, setting: str) -> bool:
+        """Whether this resumes a run that was started before `setting` existed."""
+        return bool(
+            self.cluster.from_chief(self.cluster.is_chief and self.folder.predates(setting))
+        )
+
     @contextlib.contextmanager
     def claimed(
         self, identity: Mapping[str, Any], implied: Mapping[str, Any], splits: Splits

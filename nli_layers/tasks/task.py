@@ -20,6 +20,7 @@ from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
 from nli_layers.errors import InputError, reading_stored
 from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.evaluation.shaded_chat import ShadedChat
 from nli_layers.evaluation.table import Table
 from nli_layers.serving.batching import run_in_batches
 from nli_layers.serving.export import export_version
@@ -151,7 +152,7 @@ class Task(abc.ABC):
         """A new one, that suits these rows."""
 
     @abc.abstractmethod
-    def heat_maps(self, rows: Sequence[Row]) -> list[HeatMap]:
+    def heat_maps(self, rows: Sequence[Row]) -> Sequence[HeatMap | ShadedChat]:
         """One for each row; none for a model without attention."""
 
     @abc.abstractmethod

@@ -24,3 +24,8 @@ def bounded_utf8(text: tf.Tensor, characters: int) -> tuple[tf.Tensor, tf.Tensor
 def split_matches(text: tf.Tensor, pattern: str) -> tf.RaggedTensor:
     """Makes a token of each match of `pattern`, which must cover all but the spaces."""
     return tf.strings.split(tf.strings.regex_replace(text, pattern, r" \0 "))
+
+
+def count_matches(text: tf.Tensor, pattern: str) -> tf.Tensor:
+    with_marks, without = (tf.strings.regex_replace(text, pattern, mark) for mark in ("x", ""))
+    return tf.strings.length(with_marks) - tf.strings.length(without)

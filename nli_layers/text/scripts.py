@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from nli_layers.text.characters import count_matches
+
 # For each script, the most letters that count as one word; or 0 where spaces part the words.
 _WORD_LETTERS = {
     **dict.fromkeys(["Latin", "Cyrillic", "Greek", "Armenian", "Georgian", "Arabic", "Hebrew"], 0),
@@ -50,9 +52,7 @@ def is_foreign(text: tf.Tensor, scripts: Collection[str]) -> tf.Tensor:
 
 
 def _count_words(text: tf.Tensor, scripts: Sequence[str]) -> tf.Tensor:
-    word = "|".join(map(_word, scripts))
-    with_marks, without = (tf.strings.regex_replace(text, word, mark) for mark in ("x", ""))
-    return tf.strings.length(with_marks) - tf.strings.length(without)
+    return count_matches(text, "|".join(map(_word, scripts)))
 
 
 def _word(script: str) -> str:

@@ -38,12 +38,13 @@ class Share(NamedTuple):
         return cls(rows % batch_size, tf.cast(rows < batch_size, tf.float32), batch_size)
 
     def mean(self, values: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
-        """This replica's term of the whole batch's mean.
+        """This replica's term of the whole batch's mean, which is zero if every weight is.
 
         `values` is one number, or `[rows]`; with `weights`, both are `[rows, positions]`.
         """
         weights = self.counts if weights is None else weights * self.counts[:, None]
-        return tf.reduce_sum(values * weights) / sum_over_replicas(tf.reduce_sum(weights))
+        total = sum_over_replicas(tf.reduce_sum(weights))
+        return tf.reduce_sum(values * weights) / tf.where(total > 0, total, 1.0)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,13 +26,19 @@ def _embeddings(model: keras.Model) -> dict[str, keras.layers.Embedding]:
 
 
 def transfer_weights(
-    source: keras.Model, target: keras.Model, skip: Collection[keras.Layer] = ()
+    source: keras.Model,
+    target: keras.Model,
+    skip: Collection[keras.Layer] = (),
+    added: Collection[str] = (),
 ) -> None:
     """Gives `target`'s layers, but for those in `skip`, the weights of their matches in `source`.
 
-    Where a vocabulary has grown, the old weights fill the start of the axis.
+    Where a vocabulary has grown, the old weights fill the start of the axis. `added` names
+    layers that have no match.
     """
-    old_layers, layers = ([x for x in model.layers if x.weights] for model in (source, target))
+    old_layers, layers = (
+        [x for x in model.layers if x.weights and x.name not in added] for model in (source, target)
+    )
     by_name = {layer.name: layer for layer in old_layers}
     # The names that Keras makes up differ from one build to the next, and then the order counts.
     if all(layer.name in by_name for layer in layers):

@@ -153,11 +153,10 @@ def test_the_preset_copies_specifications_whole_and_adds_no_filler():
     ]
 
 
-def test_the_preset_chooses_better_sentences_than_the_longest_turn(shared):
+def test_the_preset_chooses_better_sentences_than_any_baseline(shared):
     metrics = Summarizer.load().evaluate(shared / "automaster/dev.csv")
-    assert (
-        metrics["competition_score"] > metrics["baselines"]["longest_turn"]["competition_score"] + 2
-    )
+    baselines = {name: x["competition_score"] for name, x in metrics["baselines"].items()}
+    assert metrics["competition_score"] > max(*baselines.values(), baselines["longest_turn"] + 1)
 
 
 def test_the_recommended_recipe_starts_from_a_pretrained_table_and_learns_no_greeting(tiny_bert):

@@ -55,7 +55,8 @@ def test_explain_shows_which_word_each_word_was_compared_with(command):
 
 
 def test_explain_draws_a_map_for_each_row(command):
-    command("autosum", "explain", f"--input={sample('autosum', 'dev')}", "--output=maps.html")
+    rows = f"--input={sample('autosum', 'dev')}"
+    command("autosum", "explain", rows, "--decoding=beam", "--output=maps.html")
     page = Page("maps.html")
     assert [tag for tag, _ in page.tags].count("h3") == 6 and "车" in page.texts
 
@@ -107,7 +108,12 @@ def test_inspect_counts_what_is_in_the_files(command):
 def test_inspect_says_what_cutting_a_chat_costs(command):
     Path("rows.csv").write_text("answer,summary\n检查一下再换机油,换机油", "utf-8")
     command(
-        "autosum", "inspect", "--input=rows.csv", "--answer_characters=7", "--output=facts.json"
+        "autosum",
+        "inspect",
+        "--input=rows.csv",
+        "--answer_characters=7",
+        "--decoding=beam",
+        "--output=facts.json",
     )
     facts = json.loads(Path("facts.json").read_text())["input"]
     shares = [facts[f"summary bigrams in the {part} source"] for part in ("whole", "cut")]

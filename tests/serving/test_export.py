@@ -157,7 +157,5 @@ def test_a_version_takes_the_next_number_and_appears_only_whole(tmp_path, monkey
 def test_the_export_equals_predict_on_real_dev_rows(exported, shared):
     task, export = exported
     name = {"snli": "snli/dev.jsonl.gz", "autosum": "automaster/dev.csv"}[task.name]
-    pairs = [row.texts for row in READERS[task.name].unlabelled(shared / name)][
-        : 64 if task.name == "snli" else 12
-    ]
+    pairs = [row.texts for row in READERS[task.name].unlabelled(shared / name)][:64]
     check_export(export, task, pairs, sizes=[64])

@@ -1,11 +1,14 @@
 """A question and the turns of its answer, as one sequence of tokens with their speakers."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import tensorflow as tf
 
+from nli_layers.tasks.summaries import first_rules
 from nli_layers.tasks.summaries.roles import ANSWERER, ASKER, OWNER
+from nli_layers.tasks.summaries.speakers import with_speakers
 from nli_layers.text.characters import bounded_utf8, cut
 from nli_layers.text.prose import collapse_spaces, split_prose
 from nli_layers.text.vocabulary import BEGIN, END
@@ -24,6 +27,17 @@ class ChatFormat:
     answer_characters: int
     drop_placeholders: bool
     speaker_roles: bool
+    asker_tags: Sequence[str]
+    answerer_tags: Sequence[str]
+    chat_rules: int
+
+    def for_quoting(self) -> Self:
+        """Whatever the generator reads, a quotation holds no tag and no placeholder."""
+        return dataclasses.replace(self, drop_placeholders=True, speaker_roles=True)
+
+    def uncut(self) -> Self:
+        most = MAX_CHARACTERS
+        return dataclasses.replace(self, question_characters=most, answer_characters=most)
 
 
 class Source(NamedTuple):
@@ -32,13 +46,16 @@ class Source(NamedTuple):
     truncated: tf.Tensor
 
 
-def marked_turns(text: tf.Tensor, drop_placeholders: bool, speaker_roles: bool) -> tf.Tensor:
+def marked_turns(text: tf.Tensor, form: ChatFormat) -> tf.Tensor:
     """Each turn that says something, behind its role's mark. A `|` or a line break ends a turn."""
     text = collapse_spaces(tf.strings.regex_replace("|" + text, r"[\r\n]", "|"))
-    rewrites = [(PLACEHOLDERS, " "), (" +", " ")] if drop_placeholders else []
-    if speaker_roles:
-        rewrites += [(r"\| ?车主说[：:]", OWNER), (r"\| ?技师说[：:]", ANSWERER)]
-    rewrites += [(r"\|", ANSWERER), (rf"(?: ?{_MARK})* ?({_MARK}) ?", r"\1"), (f"{_MARK}? ?$", "")]
+    if form.drop_placeholders:
+        text = tf.strings.regex_replace(text, f" ?(?:(?:{PLACEHOLDERS}) ?)+", " ")
+    if form.speaker_roles and form.chat_rules == 1:
+        text = first_rules.with_speakers(text)
+    elif form.speaker_roles:
+        text = with_speakers(text, form.asker_tags, form.answerer_tags)
+    rewrites = [(r"\|", ANSWERER), (rf"(?: ?{_MARK})* ?({_MARK}) ?", r"\1"), (f"{_MARK}? ?$", "")]
     for pattern, rewrite in rewrites:
         text = tf.strings.regex_replace(text, pattern, rewrite)
     return text
@@ -49,7 +66,7 @@ def read_chat(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> Sourc
 
     def read(text: tf.Tensor, characters: int) -> tuple[tf.Tensor, tf.Tensor]:
         text, too_long = bounded_utf8(text, MAX_CHARACTERS)
-        turns = marked_turns(text, form.drop_placeholders, form.speaker_roles)
+        turns = marked_turns(text, form)
         kept, was_cut = cut(turns, characters + 1)  # The first mark is free.
         return tf.strings.regex_replace(kept, f"{_MARK}$", ""), too_long | was_cut
 

@@ -1,11 +1,14 @@
 """Minimum Bayes risk decoding: the candidate that is most like a model's own samples."""
 
-from collections.abc import Collection
-
 import tensorflow as tf
 
+from nli_layers.tasks.summaries import first_rules
+from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, ChatFormat, marked_turns
 from nli_layers.tasks.summaries.competition import competition_f
-from nli_layers.tasks.summaries.extracts import join_sentences
+from nli_layers.tasks.summaries.extracts import extract
+from nli_layers.tasks.summaries.punctuation import join_sentences
+from nli_layers.tasks.summaries.sentences import read_sentences
+from nli_layers.text.characters import bounded_utf8
 
 MAX_SENTENCES = 8
 
@@ -23,7 +26,7 @@ def agreement(candidates: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
 
 
 def best_extract(sentences: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
-    """Takes one sentence after another, in their own order, while that raises the agreement."""
+    """Which `sentences` to quote: one after another, for as long as the agreement rises."""
     count = tf.size(sentences)
 
     def grow(chosen: tf.Tensor, score: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -39,20 +42,38 @@ def best_extract(sentences: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
         (tf.zeros([count], tf.bool), tf.constant(-1.0), count > 0),
         maximum_iterations=MAX_SENTENCES,
     )
-    return join_sentences(tf.where(chosen, sentences, ""))
+    return chosen
 
 
-def consensus(
-    sentences: tf.Tensor, samples: tf.Tensor, kinds: Collection[str], padding: int
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """One row's best candidate of the `kinds`, `extracts` and `samples`; and its agreement.
+def agreed_extract(
+    question: tf.Tensor, answer: tf.Tensor, judges: tf.Tensor, form: ChatFormat, max_length: int
+) -> tf.Tensor:
+    """The best extract of one chat. The texts and the result are `[1]`."""
+    if form.chat_rules == 1:
+        texts = (bounded_utf8(text, MAX_CHARACTERS)[0] for text in (question, answer))
+        question, answer = (marked_turns(text, form.for_quoting()) for text in texts)
+        cuts = form.question_characters, form.answer_characters
+        quotable = first_rules.quotable_sentences(question, answer, cuts)
+        return join_sentences(tf.where(best_extract(quotable, judges), quotable, "")[None])
+    sentences = read_sentences(question, answer, form)
+    sentences = sentences.only(sentences.quotable)
+    # Judging is slow, so only the first sentences compete. A later one may still correct them.
+    starts = tf.cumsum(tf.strings.length(sentences.text, unit="UTF8_CHAR"), exclusive=True)
+    chosen = best_extract(tf.boolean_mask(sentences.text, starts < form.answer_characters), judges)
+    priorities = tf.pad(tf.cast(chosen, tf.float32), [[0, tf.size(starts) - tf.size(chosen)]])
+    return extract(sentences, priorities, max_length).summary
 
-    As judges, the samples get `padding` more characters, which match nothing. A small model's
-    samples stop too early, and would otherwise favour a candidate that does too.
+
+def as_judges(samples: tf.Tensor, padding: int) -> tf.Tensor:
+    """The samples, with `padding` more characters that match nothing.
+
+    A small model's samples stop too early, and would otherwise favour a candidate that does too.
     """
-    judges = samples + "\x01" * padding
-    pools = [best_extract(sentences, judges)[None]] if "extracts" in kinds else []
-    candidates = tf.concat([*pools, samples] if "samples" in kinds else pools, axis=0)
+    return samples + "\x01" * padding
+
+
+def consensus(candidates: tf.Tensor, judges: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """One row's best candidate, and its agreement."""
     scores = agreement(candidates, judges)
     best = tf.argmax(scores)
     return candidates[best], scores[best]

@@ -1,49 +1,109 @@
-"""The sentences of a chat that a summary may quote."""
+"""Summaries that quote a chat."""
+
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, ChatFormat, marked_turns
-from nli_layers.tasks.summaries.pleasantries import without_pleasantries
-from nli_layers.tasks.summaries.roles import ANSWERER, OWNER
-from nli_layers.text.characters import UNSPACED, bounded_utf8, cut
+from nli_layers.data.batches import Tensors
+from nli_layers.tasks.summaries.corrections import with_corrections
+from nli_layers.tasks.summaries.evidence import grams_of
+from nli_layers.tasks.summaries.groups import group_max, group_sum, previous
+from nli_layers.tasks.summaries.punctuation import is_chinese, join_sentences, shortened
+from nli_layers.tasks.summaries.roles import ASKER, SPEAKERS
+from nli_layers.tasks.summaries.sentences import Sentences
 
-_MARKS = ANSWERER + OWNER
-_SENTENCE_END = r"[。！？；!?;]+[”）)]?|\. "
-# A longer sentence that ends in a question mostly gives advice first.
-_ASKS = r".{0,19}(?:[？?][？?。！!]*|[吗么呢][，。！,!]*) ?"
+CHINESE_ATTRIBUTION, OTHER_ATTRIBUTION = "车主问：", "The user asked: "
+# How far a sentence's probability falls if a likelier one has all its bigrams.
+REDUNDANCY = 0.7
 
 
-def quotable_sentences(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> tf.RaggedTensor:
-    """The technician's statements, as far as the model reads; failing those, the question.
+class Extract(NamedTuple):
+    """A `summary` for each chat, and whether each sentence is `chosen`."""
 
-    Each ends with a mark or a space, so that they can be joined as they are.
+    summary: tf.Tensor
+    chosen: tf.Tensor
+
+
+def best_sentences(sentences: Sentences, probabilities: tf.Tensor, length_offset: int) -> tf.Tensor:
+    """Takes sentences by falling probability p, as far as `expected_score` is highest.
+
+    Gives p for those, less what they repeat of likelier ones, and zero for the others.
     """
-    said = _sentences(answer, form.answer_characters)
-    stated = tf.ragged.boolean_mask(said, ~tf.strings.regex_full_match(said, _ASKS))
-    asked = _sentences(tf.where(stated.row_lengths() > 0, "", question), form.question_characters)
-    return tf.concat([stated, asked], axis=1)
+    grams, sentence = grams_of(sentences.tokens, sentences.chat), sentences.tokens.value_rowids()
+    own = tf.gather(probabilities, sentence)
+    is_repeated = grams.starts_bigram & (group_max(own, grams.bigram) > own)
+    repeated = tf.math.segment_mean(tf.cast(is_repeated, tf.float32), sentence)
+    probabilities = tf.maximum(probabilities * (1 - REDUNDANCY * repeated), 1e-9)
 
-
-def join_sentences(sentences: tf.Tensor) -> tf.Tensor:
-    """Along the last axis, with a full stop in place of a last Chinese comma."""
-    text = tf.strings.strip(tf.strings.reduce_join(sentences, axis=-1))
-    return tf.strings.regex_replace(text, "[，；、：]+$", "。")
-
-
-def _sentences(text: tf.Tensor, characters: int) -> tf.RaggedTensor:
-    turns = marked_turns(bounded_utf8(text, MAX_CHARACTERS)[0], True, True)
-    text, was_cut = cut(turns, characters + 1)
-    # A clause that the cut has broken off is left out, unless it is the only one.
-    whole = tf.strings.regex_replace(
-        text, f"(.[，。！？；,!?;{_MARKS}])[^，。！？；,!?;{_MARKS}]*$", r"\1"
+    p, length, rank = _ranked(sentences, probabilities)
+    scores = tf.cumsum(p * length, axis=1) / tf.maximum(
+        tf.cumsum(length, axis=1) + length_offset, 1
     )
-    text = tf.strings.regex_replace(tf.where(was_cut, whole, text), f"{OWNER}[^{_MARKS}]*", "")
-    ended = tf.strings.regex_replace(without_pleasantries(text), _SENTENCE_END, rf"\0{ANSWERER}")
-    pieces = tf.strings.strip(tf.strings.split(ended, ANSWERER))
-    pieces = tf.strings.regex_replace(pieces, "^[，。、：,: ]+", "")
-    pieces = tf.ragged.boolean_mask(pieces, tf.strings.regex_full_match(pieces, r".*[\pL\pN].*"))
-    is_chinese = tf.strings.regex_full_match(pieces, f".*[{UNSPACED}].*")
-    closed = tf.strings.regex_replace(
-        pieces, "([^，。！？；、：!?;”）,]|[^。！？!?][”）]),?$|,$", r"\1，"
+    last = tf.argmax(scores, axis=1, output_type=tf.int32)
+    return tf.where(rank <= tf.gather(last, sentences.chat), probabilities, 0.0)
+
+
+def expected_score(
+    sentences: Sentences, probabilities: tf.Tensor, chosen: tf.Tensor, length_offset: int
+) -> tf.Tensor:
+    """Each chat's Σ p·length / (Σ length + `length_offset`), which has the form of an F-measure."""
+    length = tf.where(chosen, tf.cast(sentences.tokens.row_lengths(), tf.float32), 0.0)
+    matched, total = (
+        tf.math.unsorted_segment_sum(x, sentences.chat, sentences.chats)
+        for x in (probabilities * length, length)
     )
-    return tf.where(is_chinese, closed, pieces + " ")
+    return matched / tf.maximum(total + length_offset, 1)
+
+
+def extract(sentences: Sentences, priorities: tf.Tensor, max_length: int) -> Extract:
+    """The sentences with a priority above zero, and their corrections, in the chat's order.
+
+    The lowest priorities give way to `max_length`. The highest is shortened if it must be.
+    """
+    priorities = with_corrections(priorities, sentences)
+    _, length, rank = _ranked(sentences, priorities)
+    fitting = tf.math.count_nonzero(tf.cumsum(length, axis=1) <= max_length, 1, dtype=tf.int32)
+    chosen = (priorities > 0) & (rank < tf.gather(tf.maximum(fitting, 1), sentences.chat))
+    summary = join_sentences(sentences.by_chat(tf.where(chosen, sentences.text, "")))
+    return Extract(shortened(summary, max_length), chosen)
+
+
+def attributed_question(sentences: Sentences, max_length: int) -> tf.Tensor:
+    """Where the answerer said nothing, the asker's words behind a note of whose they are; or `""`.
+
+    Those are the question or, if there is none, the asker's turns.
+    """
+
+    def any_in_chat(values: tf.Tensor) -> tf.Tensor:
+        return group_sum(tf.cast(values, tf.int32), sentences.chat) > 0
+
+    in_question = sentences.said_by(ASKER)
+    is_quoted = ~any_in_chat(sentences.quotable) & (in_question | ~any_in_chat(in_question))
+    words = join_sentences(sentences.by_chat(tf.where(is_quoted, sentences.text, "")))
+    attribution = tf.where(is_chinese(words), CHINESE_ATTRIBUTION, OTHER_ATTRIBUTION)
+    return shortened(tf.where(words != "", attribution + words, ""), max_length)
+
+
+def explained(sentences: Sentences, probabilities: tf.Tensor, chosen: tf.Tensor) -> Tensors:
+    """`[chat, sentence]` for everybody's sentences, from the values of the quotable ones."""
+    quotable, shape = tf.where(sentences.quotable), tf.shape(sentences.text, tf.int64)
+    columns = {
+        "sentences": tf.strings.strip(sentences.text),
+        "speakers": tf.gather(SPEAKERS, sentences.role),
+        "starts_turn": previous(sentences.turn, -1) != sentences.turn,
+        "sentence_scores": tf.scatter_nd(quotable, probabilities, shape),
+        "chosen": tf.scatter_nd(quotable, tf.cast(chosen, tf.float32), shape) > 0,
+    }
+    return {key: sentences.by_chat(values).to_tensor() for key, values in columns.items()}
+
+
+def _ranked(sentences: Sentences, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The values and the lengths, `[chat, rank]`, from the highest value; and each one's rank."""
+    lengths = tf.cast(sentences.tokens.row_lengths(), tf.float32)
+    # One more column, since a batch may have no sentence at all.
+    values, lengths = (
+        tf.pad(sentences.by_chat(x).to_tensor(), [[0, 0], [0, 1]]) for x in (values, lengths)
+    )
+    order = tf.argsort(values, direction="DESCENDING", stable=True)
+    ranks = tf.boolean_mask(tf.argsort(order), lengths > 0)
+    return tf.gather(values, order, batch_dims=1), tf.gather(lengths, order, batch_dims=1), ranks

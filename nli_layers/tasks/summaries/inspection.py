@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nli_layers.data.batches import columns
 from nli_layers.data.rows import Row
 from nli_layers.evaluation.inspection import Facts, row_facts, token_facts, valid
+from nli_layers.tasks.summaries.chats import read_chat
 from nli_layers.tasks.summaries.metrics import reference_bigrams
-from nli_layers.tasks.summaries.start import tokenised
+from nli_layers.tasks.summaries.start import summary_tokens
 from nli_layers.tasks.summaries.summarizer import Summarizer
 
 
@@ -15,9 +17,10 @@ def chat_facts(task: Summarizer, rows: Sequence[Row]) -> Facts:
     facts = row_facts(rows)
     if not (rows := valid(rows)):
         return facts
-    sources, summaries = tokenised(rows, task.format)
+    form, summaries = task.format_as_read, summary_tokens(rows)
+    sources = [read_chat(question, answer, form) for question, answer, _ in columns(rows)]
     source_ids = (task.source_vocabulary.ids(source.tokens) for source in sources)
-    bigrams = reference_bigrams(rows, task.format)
+    bigrams = reference_bigrams(rows, form)
     return {
         **facts,
         **token_facts("source", source_ids, task.source_vocabulary.unknown_id),

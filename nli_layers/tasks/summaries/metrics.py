@@ -16,7 +16,7 @@ from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
 from nli_layers.evaluation.table import Table, percent
 from nli_layers.tasks.summaries.baselines import baseline_summaries
-from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, ChatFormat, read_chat
+from nli_layers.tasks.summaries.chats import ChatFormat, read_chat
 from nli_layers.tasks.summaries.competition import competition_f
 from nli_layers.tasks.summaries.rouge import RougeTokenizer
 from nli_layers.tasks.task import Metrics
@@ -55,12 +55,12 @@ class _Mean:
 class SummaryScorer:
     """The model's metrics, the baselines' on the same rows, and what cutting the source costs."""
 
-    def __init__(self, form: ChatFormat) -> None:
-        self._form = form
+    def __init__(self, form: ChatFormat, max_length: int) -> None:
+        self._form, self._max_length = form, max_length
         self._means: dict[str, dict[str, _Mean]] = collections.defaultdict(dict)
 
     def add(self, rows: Sequence[Row], results: Sequence[Result]) -> list[float]:
-        answers, references = [row.texts[1] for row in rows], [row.target for row in rows]
+        references = [row.target for row in rows]
         wanted, sources = _tokens(references), _tokens([" ".join(row.texts) for row in rows])
 
         def values(texts: Sequence[str]) -> dict[str, Sequence[float]]:
@@ -78,7 +78,7 @@ class SummaryScorer:
 
         systems = {
             "model": [result["summary"] for result in results],
-            **baseline_summaries(answers),
+            **baseline_summaries(rows, self._form, self._max_length),
         }
         groups: dict[str, Any] = {name: values(texts) for name, texts in systems.items()}
         groups["reference_bigrams"] = _bigrams_found(rows, self._form)
@@ -161,10 +161,7 @@ def _bigrams_found(rows: Sequence[Row], form: ChatFormat) -> dict[str, list[bool
         sources = (read_chat(a, b, form).tokens.to_list() for a, b, _ in columns(rows))
         return _found(wanted, (_ngrams(tokens, 2) for chunk in sources for tokens in chunk))
 
-    uncut = dataclasses.replace(
-        form, question_characters=MAX_CHARACTERS, answer_characters=MAX_CHARACTERS
-    )
-    return {"whole": found(uncut), "cut": found(form)}
+    return {"whole": found(form.uncut()), "cut": found(form)}
 
 
 def _found(items: Iterable[list[Any]], pools: Iterable[list[Any]]) -> list[bool]:

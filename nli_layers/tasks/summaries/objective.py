@@ -17,8 +17,10 @@ from nli_layers.layers.bahdanau_attention import coverage_loss
 from nli_layers.layers.masking import attention_entropy
 from nli_layers.layers.transformer_decoder import TransformerDecoder
 from nli_layers.tasks.summaries.chats import read_chat
+from nli_layers.tasks.summaries.extraction_loss import extraction_columns, extraction_loss
 from nli_layers.tasks.summaries.metrics import overlap_scores, row_overlaps
 from nli_layers.tasks.summaries.parts import Parts
+from nli_layers.tasks.summaries.sentences import read_sentences
 from nli_layers.tasks.summaries.summarizer import Summarizer
 from nli_layers.text.prose import collapse_spaces, split_prose
 from nli_layers.text.vocabulary import between_markers
@@ -59,13 +61,19 @@ def summary_examples(task: Summarizer, rows: Sequence[Row], max_tokens: int) -> 
         limit = tf.where(tokens.row_lengths() > max_tokens, max_tokens + 1, max_tokens + 2)
         within = tf.ragged.range(marked.row_lengths()) < tf.cast(limit, tf.int64)[:, None]
         target = task.target_ids(tf.ragged.boolean_mask(marked, within), source)
-        return task.source_ids(source) | {"target": target}
+        ids = task.source_ids(source) | {"target": target}
+        if task.parts.can_extract:
+            sentences = read_sentences(question, answer, task.format)
+            ids |= extraction_columns(sentences, tokens, task.source_vocabulary)
+        return ids
 
     return Examples(to_ids, rows, bucket_by=("source", "target"))
 
 
 class SummaryObjective:
-    """Cross-entropy over real target tokens, plus the coverage loss; the best dev ROUGE is kept.
+    """Cross-entropy over real target tokens, plus the coverage loss and the sentence scorer's.
+
+    The model with the best dev ROUGE is kept.
 
     Args:
         model: The one to train: `task`'s own, or a copy.
@@ -107,6 +115,9 @@ class SummaryObjective:
         if settings.coverage_weight:
             repeated = share.mean(coverage_loss(attention), real)
             loss, metrics["coverage_loss"] = loss + settings.coverage_weight * repeated, repeated
+        if self._parts.can_extract:
+            metrics["extraction_loss"] = extraction_loss(self._parts, batch, share)
+            loss += metrics["extraction_loss"]
         entropy = attention_entropy(attention * real[:, :, None])
         return metrics | {"loss": loss, "attention_entropy": share.mean(entropy)}
 

@@ -4,8 +4,11 @@ import keras
 
 from nli_layers.data.batches import Tensors
 from nli_layers.layers.decoder import Decoder, Encoded
+from nli_layers.tasks.summaries.evidence import WINDOW, Evidence
 from nli_layers.tasks.task import has_layer, named_layer
 from nli_layers.training.cpu_layers import with_cpu_layers
+
+SENTENCE_SCORER = "sentence_scorer"
 
 
 class Parts:
@@ -15,6 +18,9 @@ class Parts:
         self.embeddings = {"vocabulary": self.decoder.embedding}
         if has_layer(model, "source_embedding"):
             self.embeddings["source_vocabulary"] = model.get_layer("source_embedding")
+        self.source_embedding = self.embeddings.get("source_vocabulary", self.decoder.embedding)
+        self.can_extract = has_layer(model, SENTENCE_SCORER)
+        self._model = model
         names = ["source", "roles"] if has_layer(model, "roles") else ["source"]
         inputs = {name: named_layer(model, name).output for name in names}
         outputs = [named_layer(model, name).output for name in ("memory", "summary")]
@@ -24,3 +30,10 @@ class Parts:
         inputs = {name: ids[name] for name in self._encoder.input}
         memory, summary = self._encoder(inputs, training=training)
         return Encoded(memory, ids["source_ids"], summary)
+
+    def score(self, evidence: Evidence, *, training: bool = False) -> Tensors:
+        """The logits of the `sentences` and of the `tokens`."""
+        inputs = evidence.inputs()
+        vectors = self.source_embedding(inputs.pop("windows"))
+        inputs["vectors"] = keras.ops.reshape(vectors, (-1, WINDOW * vectors.shape[-1]))
+        return named_layer(self._model, SENTENCE_SCORER)(inputs, training=training)

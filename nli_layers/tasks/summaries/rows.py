@@ -12,6 +12,7 @@ from nli_layers.data.results import Result
 from nli_layers.data.rows import Row, RowReader
 from nli_layers.data.splits import DataSettings, Splits, complete_splits
 from nli_layers.errors import InputError
+from nli_layers.tasks.summaries import first_rules
 from nli_layers.tasks.summaries.pleasantries import without_pleasantries
 
 log = logging.getLogger(__name__)
@@ -89,20 +90,26 @@ def submission_row(number: int, result: Result) -> Result:
 
 
 def read_chat_splits(
-    reader: RowReader, data: DataSettings, run_format: int, *, drop_pleasantries: bool
+    reader: RowReader,
+    data: DataSettings,
+    run_format: int,
+    chat_rules: int,
+    *,
+    drop_pleasantries: bool,
 ) -> Splits:
     training = [list(reader.labelled(source, "train")) for source in data.train_data]
     splits = complete_splits(training, [], reader.labelled, data, run_format)
     if not any(row.texts[0] for row in splits.train):
         log.info("No row has a question. If a column holds one, name it with `question_column`.")
-    return (
-        splits._replace(train=_with_plain_summaries(splits.train)) if drop_pleasantries else splits
-    )
+    if not drop_pleasantries:
+        return splits
+    return splits._replace(train=_with_plain_summaries(splits.train, chat_rules))
 
 
-def _with_plain_summaries(rows: Sequence[Row]) -> list[Row]:
+def _with_plain_summaries(rows: Sequence[Row], chat_rules: int) -> list[Row]:
+    cleaned = first_rules.without_pleasantries if chat_rules == 1 else without_pleasantries
     chunks = batches.chunks([row.target for row in rows])
-    plain = (text.decode() for chunk in chunks for text in without_pleasantries(chunk).numpy())
+    plain = (text.decode() for chunk in chunks for text in cleaned(chunk).numpy())
     kept = [row._replace(target=text) for row, text in zip(rows, plain, strict=True) if text]
     if not kept:
         raise InputError("The summaries are all pleasantries. Give `drop_pleasantries=False`.")

@@ -1,17 +1,19 @@
 """The summariser that a run starts from: a new one, or one grown from an earlier model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from nli_layers.data.batches import columns
+from nli_layers.data.batches import chunks, columns
 from nli_layers.data.pretrained import Pretrained
 from nli_layers.data.rows import Row
-from nli_layers.tasks.summaries.chats import ChatFormat, Source, read_chat
+from nli_layers.tasks.summaries.chats import ChatFormat, marked_turns, read_chat
+from nli_layers.tasks.summaries.parts import SENTENCE_SCORER
 from nli_layers.tasks.summaries.summarizer import Summarizer
 from nli_layers.text.prose import collapse_spaces, split_prose
+from nli_layers.text.scripts import SCRIPTS, trained_scripts
 from nli_layers.text.vocabulary import MARKERS, Vocabulary, VocabularyLimits, count_tokens
 from nli_layers.training.transfer import transfer_weights
 
@@ -30,6 +32,7 @@ def new_summarizer(
 ) -> Summarizer:
     """`settings` are those to store. `embeddings` is `random` or a pretrained encoder."""
     names = ["vocabulary"] if shared_vocabulary else ["vocabulary", "source_vocabulary"]
+    settings = settings | {"scripts": _scripts(rows, settings)}
     task = _untrained({name: Vocabulary(MARKERS) for name in names}, rows, build, settings, limits)
     if embeddings != "random":
         pretrained = Pretrained.load(embeddings, "embeddings")
@@ -43,8 +46,12 @@ def grown_summarizer(
     start: Summarizer, rows: Sequence[Row], build: Build, limits: VocabularyLimits
 ) -> Summarizer:
     """`start`, with room for the new tokens in `rows`."""
-    task = _untrained(start.vocabularies, rows, build, start.settings, limits)
-    transfer_weights(start.model, task.model)
+    # A model that does not say which scripts it knows may know any.
+    scripts = {*start.scripts, *_scripts(rows, start.settings)} if start.scripts else set()
+    settings = start.settings | {"scripts": sorted(scripts, key=SCRIPTS.index)}
+    task = _untrained(start.vocabularies, rows, build, settings, limits)
+    added = [] if start.parts.can_extract else [SENTENCE_SCORER]
+    transfer_weights(start.model, task.model, added=added)
     return task
 
 
@@ -53,11 +60,19 @@ def build_for(vocabularies: Mapping[str, Vocabulary], build: Build) -> keras.Mod
     return build(sizes["vocabulary"], sizes.get("source_vocabulary"))
 
 
-def tokenised(rows: Sequence[Row], form: ChatFormat) -> tuple[list[Source], list[tf.RaggedTensor]]:
-    """The sources and the summaries, in chunks."""
-    texts = list(columns(rows))
-    sources = [read_chat(question, answer, form) for question, answer, _ in texts]
-    return sources, [split_prose(collapse_spaces(summary)) for *_, summary in texts]
+def source_tokens(rows: Sequence[Row], form: ChatFormat) -> Iterator[tf.RaggedTensor]:
+    return (read_chat(question, answer, form).tokens for question, answer, _ in columns(rows))
+
+
+def summary_tokens(rows: Sequence[Row]) -> Iterator[tf.RaggedTensor]:
+    return (split_prose(collapse_spaces(text)) for text in chunks([row.target for row in rows]))
+
+
+def _scripts(rows: Sequence[Row], settings: dict[str, Any]) -> list[str]:
+    """Those of the chats, without their tags."""
+    form = ChatFormat(**settings["text"]).for_quoting()
+    texts = (marked_turns(side, form) for chunk in columns(rows) for side in chunk[:2])
+    return trained_scripts(text.decode() for chunk in texts for text in chunk.numpy() if text)
 
 
 def _untrained(
@@ -68,8 +83,8 @@ def _untrained(
     limits: VocabularyLimits,
 ) -> Summarizer:
     """Its vocabularies are `start`, with the tokens of `rows` added."""
-    chats, summaries = tokenised(rows, ChatFormat(**settings["text"]))
-    sources, targets = count_tokens(chat.tokens for chat in chats), count_tokens(summaries)
+    sources = count_tokens(source_tokens(rows, ChatFormat(**settings["text"])))
+    targets = count_tokens(summary_tokens(rows))
     counts = {"vocabulary": targets, "source_vocabulary": sources}
     if "source_vocabulary" not in start:
         counts = {"vocabulary": sources + targets}

@@ -15,21 +15,31 @@ from nli_layers.data.rows import Row, sides
 from nli_layers.data.spool import Spool
 from nli_layers.errors import InputError
 from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.evaluation.shaded_chat import ShadedChat
 from nli_layers.layers.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.decoder import Encoded
 from nli_layers.layers.masking import IMPOSSIBLE
 from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.tasks.assess import assess
 from nli_layers.tasks.summaries.chats import ChatFormat, Source, read_chat
-from nli_layers.tasks.summaries.consensus import consensus
+from nli_layers.tasks.summaries.consensus import agreed_extract, as_judges, consensus
 from nli_layers.tasks.summaries.copying import copied_tokens, copy_ids
-from nli_layers.tasks.summaries.extracts import quotable_sentences
+from nli_layers.tasks.summaries.evidence import evidence_of
+from nli_layers.tasks.summaries.extracts import (
+    attributed_question,
+    best_sentences,
+    expected_score,
+    explained,
+    extract,
+)
 from nli_layers.tasks.summaries.metrics import SummaryScorer
 from nli_layers.tasks.summaries.parts import Parts
 from nli_layers.tasks.summaries.rows import CHAT_COLUMNS, chat_reader
 from nli_layers.tasks.summaries.sampling import sample
+from nli_layers.tasks.summaries.sentences import Sentences, read_sentences
 from nli_layers.tasks.task import Metrics, StrPath, Task
 from nli_layers.text.prose import join_prose, split_prose
+from nli_layers.text.scripts import SCRIPTS, is_foreign
 from nli_layers.text.vocabulary import BEGIN, END, Vocabulary, between_markers
 
 
@@ -48,19 +58,21 @@ class Decoding:
 
 @dataclasses.dataclass(frozen=True)
 class Reranking:
-    """Whether consensus takes the place of beam search. The apps' settings explain."""
+    """The way of decoding, and its settings if it is not beam search. The apps' explain."""
 
     decoding: str
     samples: int
     candidates: Sequence[str]
     sample_padding: int
+    length_offset: int
 
 
 class Summarizer(Task):
     """Condenses a question and its answer.
 
     `predict(questions, answers)` gives for each pair `summary`, the decoding's `score`, and
-    `truncated`. A pair with no text gets the summary `""`, the score -1e9 and an `error`.
+    `truncated`. A pair with no text, or in a script that the model does not know, gets the
+    summary `""`, the score -1e9 and an `error`.
     """
 
     name = "autosum"
@@ -79,7 +91,9 @@ class Summarizer(Task):
             "samples": 32,
             "candidates": ["extracts"],
             "sample_padding": 30,
-        }
+            "length_offset": 20,
+        },
+        "text": {"asker_tags": [], "answerer_tags": [], "chat_rules": 1},
     }
 
     def __init__(
@@ -95,11 +109,27 @@ class Summarizer(Task):
         self.format = ChatFormat(**settings["text"])
         self.decoding = Decoding(**settings["decoding"])
         self.reranking = Reranking(**settings["reranking"])
+        self.scripts: list[str] = settings.get("scripts", [])
+        if not set(self.scripts) <= set(SCRIPTS):
+            raise ValueError(f"Unknown scripts among {self.scripts}.")
         self.parts = Parts(model)
         self._decoder = self.parts.decoder
         self._seed = keras.random.SeedGenerator(0)
         if (least := self.decoding.min_length) > (most := self.decoding.max_length):
             raise InputError(f"`min_length` is {least}, which is more than `max_length`, {most}.")
+        self._extracts = self.reranking.decoding == "extract"
+        if self._extracts and not self.parts.can_extract:
+            raise InputError(
+                "This model has no sentence scorer. Train or tune it with `decoding=extract`."
+            )
+        form = self.format
+        if form.chat_rules == 1 and (self._extracts or form.asker_tags or form.answerer_tags):
+            raise InputError("`chat_rules=1` knows neither `decoding=extract` nor other tags.")
+
+    @property
+    def format_as_read(self) -> ChatFormat:
+        """The cuts are the generator's, so they do not hold under extraction."""
+        return self.format.uncut() if self._extracts else self.format
 
     @classmethod
     def read_stored(cls, source: str) -> ModelFolder:
@@ -107,6 +137,11 @@ class Summarizer(Task):
 
     def changed(self, **changes: Any) -> Self:
         """The same model, with other fields of `Decoding`, `Reranking` or `ChatFormat`."""
+        way = changes.get("decoding", self.reranking.decoding)
+        has_tags = changes.get("asker_tags") or changes.get("answerer_tags")
+        # The first rules would ignore these changes.
+        if has_tags or way == "extract" or (way == "consensus" and "max_length" in changes):
+            changes.setdefault("chat_rules", 2)
         settings = dict(self.settings)
         for group in ("decoding", "reranking", "text"):
             settings[group] = {key: changes.pop(key, old) for key, old in settings[group].items()}
@@ -130,15 +165,23 @@ class Summarizer(Task):
         return assess(self, rows, report, verbose=verbose)
 
     def scorer(self, rows: Iterable[Row]) -> SummaryScorer:
-        return SummaryScorer(self.format)
+        return SummaryScorer(self.format_as_read, self.decoding.max_length)
 
-    def heat_maps(self, rows: Sequence[Row]) -> list[HeatMap]:
-        keys = ("summary_tokens", "source_tokens", "attention")
+    def heat_maps(self, rows: Sequence[Row]) -> list[HeatMap | ShadedChat]:
+        results = zip(rows, self.attention(*sides(rows)), strict=True)
+        if self._extracts:
+            keys = ["speakers", "starts_turn", "sentences", "sentence_scores", "chosen"]
+            return [
+                ShadedChat.unpadded(result["summary"], *(result[key] for key in keys))
+                for _, result in results
+                if result["summary"]
+            ]
+        keys = ["summary_tokens", "source_tokens", "attention"]
         return [
             HeatMap.unpadded(
                 f"{row.texts[0][:300]} → {result['summary']}", *(result[k] for k in keys)
             )
-            for row, result in zip(rows, self.attention(*sides(rows)), strict=True)
+            for row, result in results
             if np.any(result["attention"])
         ]
 
@@ -157,34 +200,73 @@ class Summarizer(Task):
         return self.vocabulary.ids(tokens)
 
     def serve(self, question: tf.Tensor, answer: tf.Tensor) -> Tensors:
-        outputs = self._summarise(question, answer, return_attention=False)
+        outputs = self._summarise(question, answer, explains=False)
         return {key: outputs[key] for key in ("summary", "score", "truncated", "error")}
 
     def explain(self, question: tf.Tensor, answer: tf.Tensor) -> Tensors:
-        return self._summarise(question, answer, return_attention=True)
-
-    def _summarise(self, question: tf.Tensor, answer: tf.Tensor, return_attention: bool) -> Tensors:
+        outputs = self._summarise(question, answer, explains=True)
         source = read_chat(question, answer, self.format)
-        if self.reranking.decoding == "beam":
-            outputs = self._search(source, return_attention)
-        else:
-            outputs = self._rerank(source, quotable_sentences(question, answer, self.format))
-            outputs |= self._attend(outputs["summary"], source) if return_attention else {}
-
-        is_text = tf.ragged.map_flat_values(lambda t: (t != BEGIN) & (t != END), source.tokens)
-        has_text = tf.reduce_any(is_text, axis=1)
-        error = tf.where(tf.math.is_nan(outputs["score"]), "the model's output is NaN", "")
-        error = tf.where(has_text, error, "the question and the answer are empty")
-        answered = error == ""
-        if return_attention:
-            outputs["summary_tokens"] = tf.where(answered[:, None], outputs["summary_tokens"], "")
+        if "attention" not in outputs:
+            outputs |= self._attend(outputs["summary"], source)
+        is_shown = outputs["error"][:, None] == ""
         return outputs | {
-            "summary": tf.where(answered, outputs["summary"], ""),
-            "score": tf.where(answered, outputs["score"], IMPOSSIBLE),
-            "truncated": source.truncated,
-            "error": error,
+            "summary_tokens": tf.where(is_shown, outputs["summary_tokens"], ""),
             "source_tokens": source.tokens.to_tensor(),
         }
+
+    def _summarise(self, question: tf.Tensor, answer: tf.Tensor, *, explains: bool) -> Tensors:
+        sentences = read_sentences(question, answer, self.format)
+        said = tf.strings.reduce_join(sentences.by_chat(sentences.text), axis=1)
+        if self._extracts:
+            outputs = self._extract(sentences, explains=explains)
+        else:
+            source = read_chat(question, answer, self.format)
+            if self.reranking.decoding == "beam":
+                outputs = self._search(source, return_attention=explains)
+            else:
+                outputs = self._rerank(source, question, answer)
+            outputs["truncated"] = source.truncated
+        if self.format.chat_rules == 1:
+            has_text = tf.reduce_any((source.tokens != BEGIN) & (source.tokens != END), axis=1)
+        else:
+            has_text, outputs = said != "", self._with_fallback(outputs, sentences)
+
+        foreign = (
+            "the chat is mostly in a script that the model was not trained on "
+            f"(it knows {', '.join(self.scripts)})"
+        )
+        error = tf.where(tf.math.is_nan(outputs["score"]), "the model's output is NaN", "")
+        error = tf.where(is_foreign(said, self.scripts), foreign, error)
+        error = tf.where(has_text, error, "the question and the answer are empty")
+        return outputs | {
+            "summary": tf.where(error == "", outputs["summary"], ""),
+            "score": tf.where(error == "", outputs["score"], IMPOSSIBLE),
+            "error": error,
+        }
+
+    def _with_fallback(self, outputs: Tensors, sentences: Sentences) -> Tensors:
+        """Where the answerer said nothing, the attributed question, with the lowest score."""
+        quoted = attributed_question(sentences, self.decoding.max_length)
+        is_own = quoted == ""
+        lowest = IMPOSSIBLE if self.reranking.decoding == "beam" else 0.0
+        changes = {
+            "summary": tf.where(is_own, outputs["summary"], quoted),
+            "score": tf.where(is_own, outputs["score"], lowest),
+        }
+        if "attention" in outputs:
+            changes["summary_tokens"] = tf.where(is_own[:, None], outputs["summary_tokens"], "")
+            changes["attention"] = tf.where(is_own[:, None, None], outputs["attention"], 0.0)
+        return outputs | changes
+
+    def _extract(self, sentences: Sentences, *, explains: bool) -> Tensors:
+        logits = self.parts.score(evidence_of(sentences, self.source_vocabulary))["sentences"]
+        probabilities, quotable = tf.sigmoid(logits), sentences.only(sentences.quotable)
+        offset = self.reranking.length_offset
+        priorities = best_sentences(quotable, probabilities, offset)
+        summary, chosen = extract(quotable, priorities, self.decoding.max_length)
+        score = expected_score(quotable, probabilities, chosen, offset)
+        outputs = {"summary": summary, "score": score, "truncated": sentences.truncated}
+        return outputs | (explained(sentences, probabilities, chosen) if explains else {})
 
     def _encoded(self, source: Source) -> Encoded:
         ids = {name: ragged.to_tensor() for name, ragged in self.source_ids(source).items()}
@@ -211,7 +293,7 @@ class Summarizer(Task):
             "attention": best.attention[:, 0],
         }
 
-    def _rerank(self, source: Source, sentences: tf.RaggedTensor) -> Tensors:
+    def _rerank(self, source: Source, question: tf.Tensor, answer: tf.Tensor) -> Tensors:
         """Row by row, since in a batch the rounding would depend on the other rows."""
         how, length = self.reranking, self.decoding.max_length
 
@@ -221,7 +303,12 @@ class Summarizer(Task):
             ids = sample(self._decoder, encoded, self.vocabulary, how.samples, length, self._seed)
             tokens = copied_tokens(tf.reshape(ids, [1, -1]), own.tokens, self.vocabulary)
             samples = join_prose(tf.ragged.boolean_mask(tf.reshape(tokens, [-1, length]), ids != 0))
-            return consensus(sentences[row], samples, how.candidates, how.sample_padding)
+            judges = as_judges(samples, how.sample_padding)
+            pools = [samples] if "samples" in how.candidates else []
+            if "extracts" in how.candidates:
+                chat = question[row : row + 1], answer[row : row + 1]
+                pools.insert(0, agreed_extract(*chat, judges, self.format, length))
+            return consensus(tf.concat(pools, axis=0), judges)
 
         rows = tf.range(tf.size(source.truncated))
         summary, score = tf.map_fn(choose, rows, fn_output_signature=(tf.string, tf.float32))

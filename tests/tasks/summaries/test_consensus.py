@@ -7,9 +7,10 @@ import tensorflow as tf
 from nli_layers import Encoded
 from nli_layers.tasks import Summarizer
 from nli_layers.tasks.summaries import sampling
-from nli_layers.tasks.summaries.consensus import agreement, consensus
+from nli_layers.tasks.summaries.consensus import agreed_extract, agreement, as_judges, consensus
 from nli_layers.text.vocabulary import MARKERS, Vocabulary
 from tests.shipped import sample_pairs
+from tests.tasks.summaries.reading import FORM, texts
 
 
 def test_agreement_is_the_competitions_score_against_each_sample():
@@ -19,27 +20,22 @@ def test_agreement_is_the_competitions_score_against_each_sample():
     assert scores.numpy().tolist() == pytest.approx([f / 2, 0])
 
 
-@pytest.mark.parametrize(
-    ("kinds", "expected"),
-    [
-        (["extracts"], "查油路。换火花塞。"),
-        (["samples"], "先查油路。换火花塞。"),
-        (["extracts", "samples"], "先查油路。换火花塞。"),
-    ],
-)
-def test_the_candidate_nearest_to_the_samples_wins(kinds, expected):
-    sentences = tf.constant(["查油路。", "我看看图片再说吧。", "换火花塞，"])
-    samples = tf.constant(["换火花塞", "先查油路。换火花塞。", "先查油路。换火花塞了"])
-    assert consensus(sentences, samples, kinds, padding=0)[0].numpy().decode() == expected
+def extract_of(answer, samples, padding=0):
+    judges = as_judges(tf.constant(samples), padding)
+    return texts(agreed_extract(tf.constant([""]), tf.constant([answer]), judges, FORM, 64))[0]
+
+
+def test_the_candidate_nearest_to_the_samples_wins():
+    samples = ["换火花塞", "先查油路。换火花塞。", "先查油路。换火花塞了"]
+    extract = extract_of("查油路。我看看图片再说吧。换火花塞", samples)
+    assert extract == "查油路。换火花塞。"
+    best, _ = consensus(tf.constant([extract, *samples]), tf.constant(samples))
+    assert best.numpy().decode() == "先查油路。换火花塞。"
 
 
 def test_padding_favours_the_longer_extract():
-    sentences, samples = (
-        tf.constant(["换火花塞。", "再看看油路。"]),
-        tf.constant(["换火花塞。查油"]),
-    )
-    short, long = (consensus(sentences, samples, ["extracts"], n)[0].numpy() for n in (0, 30))
-    assert (short.decode(), long.decode()) == ("换火花塞。", "换火花塞。再看看油路。")
+    short, long = (extract_of("换火花塞。再看看油路。", ["换火花塞。查油"], n) for n in (0, 30))
+    assert (short, long) == ("换火花塞。", "换火花塞。再看看油路。")
 
 
 class Table:

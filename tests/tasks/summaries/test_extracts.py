@@ -1,45 +1,116 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 
-from nli_layers.tasks.summaries.chats import ChatFormat
-from nli_layers.tasks.summaries.extracts import join_sentences, quotable_sentences
-from nli_layers.tasks.summaries.pleasantries import without_pleasantries
+from nli_layers.tasks.summaries.extraction_loss import best_extracts, extraction_columns
+from nli_layers.tasks.summaries.extracts import (
+    attributed_question,
+    best_sentences,
+    expected_score,
+    extract,
+)
+from nli_layers.text.prose import split_prose
+from nli_layers.text.vocabulary import MARKERS, Vocabulary
+from tests.tasks.summaries.reading import quotable, sentences_of, texts
+
+
+def summary(answer, priorities, max_length=99):
+    return texts(extract(quotable(answer), tf.constant(priorities, tf.float32), max_length)[0])[0]
+
+
+@pytest.mark.parametrize(("offset", "taken"), [(0, [1]), (4, [1, 2]), (99, [0, 1, 2])])
+def test_sentences_are_taken_as_far_as_the_expected_score_is_highest(offset, taken):
+    # At 4, the scores are 3.2 / 8, 5.2 / 12 and 5.6 / 16.
+    sentences, p = quotable("甲乙丙。丁戊己。庚辛壬。"), tf.constant([0.1, 0.8, 0.5])
+    chosen = best_sentences(sentences, p, offset) > 0
+    assert np.flatnonzero(chosen).tolist() == taken
+    expected = 4 * sum(p.numpy()[taken]) / (4 * len(taken) + offset)
+    assert expected_score(sentences, p, chosen, offset).numpy() == pytest.approx([expected])
+
+
+def test_a_sentence_that_repeats_a_likelier_one_gives_way():
+    sentences = quotable("建议更换火花塞。更换火花塞。再查查油路。")
+    chosen = best_sentences(sentences, tf.constant([0.8, 0.7, 0.5]), 10) > 0
+    assert chosen.numpy().tolist() == [True, False, True]
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("你好！换火花塞，希望能帮到你！", "换火花塞，"),
-        ("您好这个要换很高兴为你解答", "这个要换"),
-        ("不客气，祝您用车愉快！", ""),
-        ("请点击我的头像，关注我。查油路", "查油路"),
-        ("好久不收到您的回复，看到后第一时间回复你！", ""),
-        ("你好好检查一下", None),
-        ("你好像没换机油", None),
-        ("可以咨询4S店", None),
-        ("Hello, change the pads.", None),
-    ],
+    ("max_length", "expected"),
+    [(12, "换油。先查电，再查气路。"), (11, "先查电，再查气路。"), (8, "先查电。"), (2, "先查")],
 )
-def test_pleasantries_go_and_advice_stays(text, expected):
-    assert without_pleasantries(text).numpy().decode() == (text if expected is None else expected)
+def test_the_least_sentences_and_then_the_last_clauses_give_way_to_the_limit(max_length, expected):
+    assert summary("换油。先查电，再查气路。", [0.5, 0.9], max_length) == expected
+
+
+def test_english_is_cut_at_a_clause_too():
+    assert summary("If it is 1,000 km, change the oil now.", [1], 8) == "If it is 1,000 km,"
 
 
 @pytest.mark.parametrize(
-    ("answer", "sentences", "joined"),
+    ("advice", "correction"),
     [
-        (
-            "技师说：你好，多少公里了？|车主说：四万。|技师说：如果抖，换火花塞。再看|技师说：[图片]",
-            ["如果抖，换火花塞。", "再看，"],
-            "如果抖，换火花塞。再看。",
-        ),
-        ("技师说：先查油路，" + "再" * 40, ["先查油路，"], "先查油路。"),
-        ("技师说：[语音]|车主说：好的", ["抖动，"], "抖动。"),
-        ("技师说：换1.6L的|技师说：800", ["换1.6L的，", "800 "], "换1.6L的，800"),
-        ("Worn to 1.5 mm. Change it.", ["Worn to 1.5 mm. ", "Change it. "], None),
+        ("需要更换变速箱总成。", "那不用换。"),
+        ("建议大修发动机。", "先不要大修，换个垫片。"),
+        ("得拆缸盖。", "那就不需要拆了。"),
+        ("不用换。", "那还是得换。"),
+        ("是电瓶坏了。", "我看错了。是发电机。"),
+        ("建议清洗节气门。", "那就不用了。"),
+        ("问题不大。", "油管漏油，千万别再开。"),
+        ("Replace the gearbox.", "Then don't replace it."),
+        ("It is the battery.", "Sorry, my mistake. It is the starter."),
     ],
 )
-def test_whole_statements_of_the_technician_are_quoted(answer, sentences, joined):
-    form = ChatFormat(80, 40, True, True)
-    [found] = quotable_sentences(tf.constant(["抖动"]), tf.constant([answer]), form)
-    assert [sentence.decode() for sentence in found.numpy()] == sentences
-    assert join_sentences(found).numpy().decode() == (joined or answer)
+def test_advice_that_is_taken_back_is_never_given_alone(advice, correction):
+    chat = f"{advice}|再见了。|车主：哦|技师：{correction}"
+    priorities = [0.9] + [0] * (len(quotable(chat).text) - 1)
+    both = summary(chat, priorities)
+    assert both.replace(" ", "") == (advice + correction).replace(" ", "")
+    room = int(split_prose(tf.constant([correction])).row_lengths()[0])
+    assert summary(chat, priorities, room) == correction
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        "换机油。|要不要换滤芯看情况。",
+        "换机油。|不用拆。",
+        "换机油。滤芯不用换。",
+        "换机油。|特别换得勤。",
+    ],
+)
+def test_a_sentence_that_overrules_nothing_is_not_added(chat):
+    assert summary(chat, [0.9, 0]) == "换机油。"
+
+
+def test_a_correction_stays_in_its_own_chat():
+    sentences = quotable("换机油。", "查电。|不用换。")
+    assert texts(extract(sentences, tf.constant([0.9, 0.5, 0]), 99).summary) == [
+        "换机油。",
+        "查电。",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "expected"),
+    [
+        ("可以继续开", "技师说：[语音]|车主说：好的|技师说：不客气", "车主问：可以继续开。"),
+        ("", "车主说：能开吗？", "车主问：能开吗？"),
+        ("Can I drive?", "", "The user asked: Can I drive?"),
+        ("可以继续开", "不能开了知道吗", ""),
+        ("", "", ""),
+    ],
+)
+def test_the_askers_words_are_quoted_as_theirs_and_only_if_nobody_answered(
+    question, answer, expected
+):
+    assert texts(attributed_question(sentences_of(answer, question=question), 20)) == [expected]
+
+
+def test_the_targets_are_the_best_extract_and_the_summarys_bigrams():
+    chats = ["查电。稍等一下。换油。", "技师说：[语音]", "好的呀"]
+    summaries = split_prose(tf.constant(["查电。换油", "无", "无"]))
+    chosen, scores = best_extracts(quotable(*chats), summaries)
+    assert chosen.tolist() == [True, False, True, False]
+    assert scores.tolist() == pytest.approx([2.44 * 5 / (6 + 1.44 * 5), 0, 0])
+    columns = extraction_columns(sentences_of(*chats), summaries, Vocabulary(MARKERS))
+    assert columns["is_used"].to_list() == [[1, 1, 1, 0, 0, 0, 0, 0, 1, 1, 0], [], [0] * 4]

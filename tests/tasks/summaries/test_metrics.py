@@ -3,13 +3,13 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from nli_layers.data.rows import Row
 from nli_layers.tasks.summaries.baselines import baseline_summaries
-from nli_layers.tasks.summaries.chats import ChatFormat
 from nli_layers.tasks.summaries.metrics import (
     SummaryScorer,
     competition_scores,
     overlap_scores,
 )
 from nli_layers.tasks.summaries.rows import chat_reader
+from tests.tasks.summaries.reading import FORM, form
 
 
 def test_the_competition_score_is_rouge_l_over_characters():
@@ -50,18 +50,19 @@ def test_rouge_on_english_is_the_usual_stemmed_one():
     assert overlap_scores([summary], [reference])["rouge_2"] == pytest.approx(100 * usual)
 
 
-def test_baselines_take_the_technicians_turns():
+def test_baselines_take_the_technicians_turns_or_the_models_fallback():
     chat = "技师说：一|车主说：很长很长的话|技师说：[语音][语音]二二|技师说：三三三|技师说：四四"
-    assert baseline_summaries([chat, "技师说：" + "长" * 90, "车主说：嗯"]) == {
-        "longest_turn": ["三三三", "长" * 80, ""],
-        "three_longest_turns": ["二二 三三三 四四", "长" * 90, ""],
-        "first_three_turns": ["一 二二 三三三", "长" * 90, ""],
+    rows = [Row(("抖", answer)) for answer in (chat, "技师说：" + "长" * 90, "车主说：嗯")]
+    assert baseline_summaries(rows, FORM, 64) == {
+        "longest_turn": ["三三三", "长" * 80, "车主问：抖。"],
+        "three_longest_turns": ["二二 三三三 四四", "长" * 90, "车主问：抖。"],
+        "first_three_turns": ["一 二二 三三三", "长" * 90, "车主问：抖。"],
     }
 
 
 def test_numbers_repetition_and_the_cost_of_cutting():
     rows = [Row(("", "换5W-30机油4L"), "5W-30机油4L")]
-    scorer = SummaryScorer(ChatFormat(80, 7, True, True))
+    scorer = SummaryScorer(form(answer_characters=7), 64)
     scorer.add(rows, [{"summary": "5W-30 6L 7L 好好好好好"}])
     metrics = scorer.metrics()
     assert metrics["digit_tokens_kept"] == 1 / 2
@@ -73,14 +74,14 @@ def test_numbers_repetition_and_the_cost_of_cutting():
 @pytest.mark.parametrize(
     ("name", "rule", "score", "known"),
     [
-        ("automaster/dev.csv", "longest_turn", "competition_score", 28.05),
+        ("automaster/dev.csv", "longest_turn", "competition_score", 28.4),
         ("samsum/test.json.gz", "three_longest_turns", "rouge_1", 32.3),
     ],
 )
 def test_baselines_reach_their_known_scores(shared, name, rule, score, known):
     rows = chat_reader().labelled(shared / name, "test")
     rows = list(rows)
-    summaries = baseline_summaries([row.texts[1] for row in rows])[rule]
+    summaries = baseline_summaries(rows, FORM, 120)[rule]
     assert overlap_scores(summaries, [r.target for r in rows])[score] == pytest.approx(
         known, abs=0.1
     )

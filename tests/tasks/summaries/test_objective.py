@@ -36,7 +36,9 @@ def test_the_loss_leaves_out_padding_and_weighs_the_end_token(task, monkeypatch)
     metrics = SummaryObjective(
         task, task.model, None, Splits(ROWS, ROWS, [], []), settings
     ).metrics(batch, Share.of(2), 0, 0.0)
-    assert float(metrics["loss"]) == pytest.approx((1 + 2 + 6 + 5 + 8) / 11 + 0.5 * 2 / 9)
+    assert float(metrics["loss"] - metrics["extraction_loss"]) == pytest.approx(
+        (1 + 2 + 6 + 5 + 8) / 11 + 0.5 * 2 / 9
+    )
 
 
 def test_no_marker_reaches_the_user_even_from_a_model_that_prefers_one(task):

@@ -1,0 +1,85 @@
+"""The sentences of a batch of chats."""
+
+from typing import NamedTuple, Self
+
+import tensorflow as tf
+
+from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, PLACEHOLDERS, ChatFormat, marked_turns
+from nli_layers.tasks.summaries.groups import is_last, numbered
+from nli_layers.tasks.summaries.pleasantries import without_pleasantries
+from nli_layers.tasks.summaries.punctuation import closed
+from nli_layers.tasks.summaries.roles import ANSWERER, ASKER, OWNER
+from nli_layers.text.characters import UNSPACED, bounded_utf8, count_matches
+from nli_layers.text.prose import split_prose
+from nli_layers.text.sentence_breaks import BREAK, with_breaks
+
+# Chinese puts no space after its sentences, whichever marks end them.
+_UNSPACED_END = rf"(；|[!?;]+)([{UNSPACED}])"
+_NOT_WORDING = r"[ ，。！？；、,!?;]|\. $"
+_MARK = f"[{ASKER}{ANSWERER}{OWNER}]"
+
+
+class Sentences(NamedTuple):
+    """Those of all the chats, one after another, so that a long chat pads no other.
+
+    Attributes:
+        text: Each ends with a mark or a space, so that they can be joined as they are.
+        chat, turn: Which each belongs to, counted through the batch.
+        role: The id of `ASKER` for the question, or else of the speaker.
+        quotable: Whether each is the answerer's, and is not said again later.
+        placeholders: For each chat, how many voice messages and pictures it had.
+        truncated: For each chat, whether it is longer than what is read.
+    """
+
+    text: tf.Tensor
+    tokens: tf.RaggedTensor
+    chat: tf.Tensor
+    turn: tf.Tensor
+    role: tf.Tensor
+    quotable: tf.Tensor
+    placeholders: tf.Tensor
+    truncated: tf.Tensor
+
+    @property
+    def chats(self) -> tf.Tensor:
+        return tf.size(self.truncated, tf.int64)
+
+    def said_by(self, role: str) -> tf.Tensor:
+        return self.role == ord(role)
+
+    def by_chat(self, values: tf.Tensor) -> tf.RaggedTensor:
+        """`[chat, sentence]`, from a value for each sentence."""
+        return tf.RaggedTensor.from_value_rowids(values, self.chat, self.chats, validate=False)
+
+    def only(self, kept: tf.Tensor) -> Self:
+        index = tf.where(kept)[:, 0]
+        names = ("text", "tokens", "chat", "turn", "role", "quotable")
+        return self._replace(**{x: tf.gather(self._asdict()[x], index) for x in names})
+
+
+def read_sentences(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> Sentences:
+    """All that was said but pleasantries, from the question on."""
+    rows = tf.size(question)
+    texts, too_long = bounded_utf8(tf.concat([question, answer], axis=0), MAX_CHARACTERS)
+    marked = marked_turns(texts, form.for_quoting())
+    asked = tf.strings.regex_replace(marked[:rows], _MARK, ASKER)
+    lines = tf.strings.regex_replace(asked + marked[rows:], _MARK, "\n" r"\0")
+    turns = tf.strings.split(lines, "\n")[:, 1:]
+    roles = tf.strings.substr(turns.flat_values, 0, 1)
+    said = with_breaks(without_pleasantries(tf.strings.substr(turns.flat_values, 1, -1)))
+    said = tf.strings.regex_replace(said, _UNSPACED_END, rf"\1{BREAK}\2")
+    sentences = closed(tf.strings.split(said, BREAK))
+    text, turn = sentences.flat_values, sentences.value_rowids()
+    chat, mark = tf.gather(turns.value_rowids(), turn), tf.gather(roles, turn)
+    role = tf.add_n([ord(x) * tf.cast(mark == x, tf.int32) for x in (ASKER, ANSWERER, OWNER)])
+    wording = mark + tf.strings.lower(tf.strings.regex_replace(text, _NOT_WORDING, ""))
+    return Sentences(
+        text=text,
+        tokens=split_prose(text),
+        chat=chat,
+        turn=turn,
+        role=role,
+        quotable=(mark == ANSWERER) & is_last(numbered(chat, numbered(wording))),
+        placeholders=count_matches(texts[rows:], PLACEHOLDERS),
+        truncated=too_long[:rows] | too_long[rows:],
+    )
