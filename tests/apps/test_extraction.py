@@ -135,3 +135,13 @@ def test_tuning_gives_a_stored_model_a_scorer_and_stores_its_tags(command):
     result = json.loads(command("autosum", "predict", *texts, "--model=runs/autosum/model").out)
     assert result["summary"] == "换刹车片。"
     assert Summarizer.load("runs/autosum/model").reranking.decoding == "extract"
+
+
+def test_training_names_the_tags_that_it_does_not_know(caplog):
+    chat = "Doctor: Any pain?\nRelative_{}: None.\nhttp://a.example\nPatient: No."
+    rows = [("", chat.format(n), "No pain.") for n in range(9)] + [("", "Note: rest.", "Rest.")]
+    trainer("autosum", rows, **TINY)
+    assert 'Many turns open with "Relative:". If' in caplog.text
+    caplog.clear()
+    trainer("autosum", rows, asker_tags="Relative", **TINY)
+    assert "Many turns" not in caplog.text

@@ -11,6 +11,7 @@ from nli_layers.tasks.summaries.chats import read_chat
 from nli_layers.tasks.summaries.metrics import reference_bigrams
 from nli_layers.tasks.summaries.start import summary_tokens
 from nli_layers.tasks.summaries.summarizer import Summarizer
+from nli_layers.tasks.summaries.unknown_tags import unknown_tags
 
 
 def chat_facts(task: Summarizer, rows: Sequence[Row]) -> Facts:
@@ -26,6 +27,7 @@ def chat_facts(task: Summarizer, rows: Sequence[Row]) -> Facts:
         **token_facts("source", source_ids, task.source_vocabulary.unknown_id),
         **token_facts("summary", map(task.vocabulary.ids, summaries), task.vocabulary.unknown_id),
         "rows cut": sum(int(np.sum(source.truncated)) for source in sources),
+        **{f"rows with the unknown tag {x}": n for x, n in unknown_tags(rows, form).items()},
         "summary bigrams in the whole source": bigrams["whole"],
         "summary bigrams in the cut source": bigrams["cut"],
     }

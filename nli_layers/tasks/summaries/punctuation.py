@@ -3,7 +3,9 @@
 import tensorflow as tf
 
 from nli_layers.text.characters import UNSPACED
-from nli_layers.text.prose import join_prose, split_prose
+from nli_layers.text.prose import split_prose
+
+_LAST_CLAUSE_END = rf"^(.*)(?:([，。！？；]|[,.!?;] )|([{UNSPACED}]) (?:[{UNSPACED}]|$)).*$"
 
 
 def closed(pieces: tf.RaggedTensor) -> tf.RaggedTensor:
@@ -29,8 +31,13 @@ def join_sentences(sentences: tf.Tensor) -> tf.Tensor:
 def shortened(text: tf.Tensor, max_tokens: int) -> tf.Tensor:
     """Each text of more than `max_tokens`, up to its last whole clause within them, if any."""
     tokens = split_prose(text)
-    head = join_prose(tokens[:, :max_tokens])
-    clauses = tf.strings.regex_replace(
-        head, "^(.*)([，。！？；]|[,.!?;] )[^，。！？；]*?$", r"\1\2"
+    is_long = tokens.row_lengths() > max_tokens
+    # The text's own spaces are kept, since in Chinese they stand for commas.
+    size = tf.strings.length(
+        tf.strings.reduce_join(tokens[:, :max_tokens], axis=1), unit="UTF8_CHAR"
     )
-    return tf.where(tokens.row_lengths() > max_tokens, join_sentences(clauses[:, None]), text)
+    characters = tf.strings.unicode_split(tf.where(is_long, text, ""), "UTF-8").to_tensor()
+    within = tf.cumsum(tf.cast(characters != " ", tf.int32), axis=1) <= size[:, None]
+    head = tf.strings.reduce_join(tf.where(within, characters, ""), axis=1)
+    clauses = tf.strings.regex_replace(head, _LAST_CLAUSE_END, r"\1\2\3")
+    return tf.where(is_long, join_sentences(clauses[:, None]), text)

@@ -42,6 +42,14 @@ def test_the_least_sentences_and_then_the_last_clauses_give_way_to_the_limit(max
     assert summary("换油。先查电，再查气路。", [0.5, 0.9], max_length) == expected
 
 
+@pytest.mark.parametrize(
+    ("max_length", "expected"),
+    [(9, "先查电 再查 ABS 泵"), (8, "先查电 再查 ABS 泵"), (6, "先查电")],
+)
+def test_spaces_that_stand_for_commas_are_kept_and_end_clauses(max_length, expected):
+    assert summary("先查电 再查 ABS 泵 最后查气路", [1], max_length) == expected
+
+
 def test_english_is_cut_at_a_clause_too():
     assert summary("If it is 1,000 km, change the oil now.", [1], 8) == "If it is 1,000 km,"
 
