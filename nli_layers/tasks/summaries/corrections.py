@@ -26,7 +26,8 @@ _LOOKALIKES = "要不要|能不能|用不用|需不需要|可不可以|[特分�
 _NO_VERB = r"[的了啊吧呢吗是有在这那太很会说]|[^\pL\pN].*"
 # It overrules whatever came before, without saying what.
 _WITHDRAWAL = (
-    "不对[，。].*|.*(?:[说看搞弄记断]错了|更正|纠正|收回|那就?不用了?[，。]|"
+    "不对[，。].*|(?:[哦噢嗯][，。 ]?)?(?:那|既然|这样的话).{0,8}(?:不用|不必|不需要|没必要).*|"
+    ".*(?:[说看搞弄记断]错了|说的不[算对]|更正|纠正|收回|那就?不用了?[，。]|"
     r"\b(?:i was wrong|my mistake|correction|scratch that|never mind|on second thought|"
     r"(?:ignore|forget|disregard) (?:that|what i|my)|^(?:actually|wait|in that case))).*"
 )

@@ -9,19 +9,21 @@ from nli_layers.errors import InputError
 from nli_layers.tasks.summaries.roles import ANSWERER, OWNER
 
 ASKER_TAGS = (
-    *("车主", "用户", "客户", "顾客", "买家", "患者"),
+    *("车主", "用户", "客户", "顾客", "买家", "患者", "问"),
     *("Customer", "User", "Client", "Caller", "Owner", "Patient", "Human"),
 )
 ANSWERER_TAGS = (
-    *("技师", "师傅", "客服", "卖家", "医生", "专家"),
-    *("Agent", "Support", "Assistant", "Technician", "Mechanic", "Doctor"),
+    *("技师", "师傅", "客服", "卖家", "医生", "专家", "答"),
+    *("Agent", "Support", "Assistant", "Technician", "Mechanic", "Doctor", "Representative"),
+    *("Customer Service", "Customer Support", "Support Agent"),
 )
 
 _DATE = r"\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}日?|\d\d?[-/月]\d\d?日?"
 _CLOCK = r"(?:[上下]午 ?)?\d\d?[:：]\d\d(?:[:：]\d\d(?:\.\d+)?)?(?: ?[AaPp]\.?[Mm]\.?|Z)?"
 _TIME = rf"[\[(（【]?(?:(?:{_DATE}),?[ T]?)?{_CLOCK}[\])）】]?"
-# What may follow a name: 技师说, Doctor_2, 客服（小王）.
-_SUFFIX = r"(?:说|问|答|追问|回答|回复|[ _#]?\d{1,6})?(?: ?[(（][^()（）|]{1,20}[)）])?"
+# What may come with a name: 在线客服, 王师傅; 技师说, Doctor_2, 客服小王, 客服（小王）.
+_PREFIX = "(?:在线|人工|智能|售后|维修|[王李张刘陈杨黄赵吴周徐孙马朱胡郭何林])?"
+_SUFFIX = r"(?:说|问|答|追问|回答|回复|小\p{Han}|[ _#]?\d{1,6})??(?: ?[(（][^()（）|]{1,20}[)）])?"
 
 
 def with_speakers(text: tf.Tensor, askers: Sequence[str], answerers: Sequence[str]) -> tf.Tensor:
@@ -46,20 +48,19 @@ def with_speakers(text: tf.Tensor, askers: Sequence[str], answerers: Sequence[st
 
 
 def _tags(names: Sequence[str]) -> str:
-    name = f"(?i:{'|'.join(map(re.escape, names))}){_SUFFIX}"
-    forms = (
-        rf"[\[【<]{name}[\]】>](?: ?{_TIME})?(?: ?[:：])?",
-        rf"(?:\*\*)?{name}(?:\*\*)?(?: ?{_TIME})? ?[:：](?:\*\*)?",
-        rf"{name} {_TIME}",
-    )
-    opening = rf"\| ?(?:[-*>] )?(?:{_TIME}(?: ?-)? ?)?(?:{'|'.join(forms)})"
-    return f"{opening}| {_inline(names)}"
+    name = f"{_PREFIX}(?i:{'|'.join(map(re.escape, names))}){_SUFFIX}"
+    bracketed = rf"[\[【<]{name}[\]】>](?: ?{_TIME})?(?: ?[:：])?"
+    # A time comes first, or its hour would pass for the speaker's number.
+    timed = rf"{name} {_TIME}(?: ?[:：])?"
+    plain = rf"(?:\*\*)?{name}(?:\*\*)?(?: ?{_TIME})? ?[:：](?:\*\*)?"
+    opening = rf"\| ?(?:[-*>] )?(?:{_TIME}(?: ?-)? ?)?(?:{bracketed}|{timed}|{plain})"
+    return f"{opening}| {_inline(names)}|【{name}】[:：]?"
 
 
 def _inline(names: Sequence[str]) -> str:
     """Within a line the case counts, so that "ask your doctor: …" stays text."""
     spellings = dict.fromkeys(each for name in names for each in (name, name.upper()))
-    name = f"(?:{'|'.join(map(re.escape, spellings))}){_SUFFIX}"
+    name = f"{_PREFIX}(?:{'|'.join(map(re.escape, spellings))}){_SUFFIX}"
     return f"(?:{_TIME}(?: ?-)? ?)?{name}(?: ?{_TIME})? ?[:：]"
 
 

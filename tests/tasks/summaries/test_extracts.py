@@ -63,6 +63,8 @@ def test_english_is_cut_at_a_clause_too():
         ("不用换。", "那还是得换。"),
         ("是电瓶坏了。", "我看错了。是发电机。"),
         ("建议清洗节气门。", "那就不用了。"),
+        ("正时链条需要更换。", "哦，那先不用。"),
+        ("建议大修。", "刚才说的不算，补个垫子就好。"),
         ("问题不大。", "油管漏油，千万别再开。"),
         ("Replace the gearbox.", "Then don't replace it."),
         ("It is the battery.", "Sorry, my mistake. It is the starter."),

@@ -73,3 +73,20 @@ def test_the_first_rules_know_only_automasters_tags():
     assert turns("车主说：甲|乙|Doctor: 丙 技师说：丁", chat_rules=1) == [
         "<甲>乙>Doctor: 丙 技师说：丁"
     ]
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        "车主 10:02\n甲\n技师 10:05\n乙",
+        "车主 10:02：甲 技师 10:05：乙",
+        "【车主】甲【技师】乙",
+        "问：甲\n答：乙",
+        "用户12345：甲\n客服小王：乙",
+        "车主：甲|王师傅：乙",
+        "用户：甲 在线客服：乙",
+        "Customer: 甲\nCustomer Support: 乙",
+    ],
+)
+def test_no_part_of_a_longer_tag_is_left_behind(chat):
+    assert turns(chat) == ["<甲>乙"]
