@@ -11,7 +11,7 @@ MODELS := tests/apps/test_models.py tests/pretrained
 EXPORT := test_an_export_gives_ids_and_scores_for_any_batch_and_length
 QUERY := TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python saved_models/query.py
 
-.PHONY: install demo test test-layers-alone test-torch lint check-install
+.PHONY: install demo test test-layers-alone test-torch lint api check-install
 
 install: $(INSTALLED)
 
@@ -50,6 +50,10 @@ lint: $(INSTALLED)
 	mkdir -p .venv/typed && ln -sfn ../../apps .venv/typed/nli_apps
 	MYPYPATH=.venv/typed $(BIN)/mypy -p nli_layers -p nli_apps -p benchmarks
 	$(BIN)/mypy saved_models/query.py docs/teacher.py
+
+api: $(INSTALLED)
+	KERAS_BACKEND=tensorflow $(BIN)/pdoc --docformat google --no-show-source -o build/api \
+		nli_layers nli_layers.tasks nli_apps.snli nli_apps.autosum
 
 check-install:
 	PYTHON=$(PYTHON) .ci/check-install

@@ -23,6 +23,7 @@ from nli_layers.errors import InputError
 from nli_layers.evaluation.inspection import Facts, facts_table, valid
 from nli_layers.evaluation.report import write_report
 from nli_layers.evaluation.table import print_table
+from nli_layers.tasks.row_progress import RowProgress
 from nli_layers.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,8 @@ def evaluate(app: App, settings: AppSettings) -> None:
 
 def predict(app: App, settings: AppSettings, *texts: str) -> None:
     rows, task = Spool(input_rows(app.reader_for(settings), settings, texts)), app.load(settings)
-    results = answers(rows, lambda chunk: task.predict(*sides(chunk)))
+    progress = RowProgress(len(rows))
+    results = answers(rows, lambda chunk: task.predict(*sides(chunk), on_batch=progress.add))
     write(results, settings.output, lambda number, result: app.csv_row(task, number, result))
 
 

@@ -16,15 +16,15 @@ Tensors = dict[str, tf.Tensor]
 CHUNK_ROWS = 4096
 
 
-def chunks(texts: Sequence[str]) -> Iterator[tf.Tensor]:
-    for start in range(0, len(texts), CHUNK_ROWS):
-        yield tf.constant(texts[start : start + CHUNK_ROWS], tf.string)
+def chunks(texts: Sequence[str], size: int = CHUNK_ROWS) -> Iterator[tf.Tensor]:
+    for start in range(0, len(texts), size):
+        yield tf.constant(texts[start : start + size], tf.string)
 
 
-def columns(rows: Sequence[Row]) -> Iterator[tuple[tf.Tensor, ...]]:
-    """String tensors of the two texts and the target, some thousands of rows at a time."""
+def columns(rows: Sequence[Row], size: int = CHUNK_ROWS) -> Iterator[tuple[tf.Tensor, ...]]:
+    """String tensors of the two texts and the target, `size` rows at a time."""
     texts = zip(*((*row.texts, row.target) for row in rows), strict=True)
-    return zip(*map(chunks, texts), strict=True)
+    return zip(*(chunks(column, size) for column in texts), strict=True)
 
 
 class Examples:
@@ -35,6 +35,8 @@ class Examples:
         rows: What to encode.
         bucket_by: The two columns whose lengths decide what shares a batch.
         dense: Further columns, with a row for each of `rows`.
+        looped: The columns that the model reads whole at each turn of a loop.
+        chunk_rows: How many rows are encoded at once, which bounds the memory that takes.
     """
 
     def __init__(
@@ -43,10 +45,12 @@ class Examples:
         rows: Sequence[Row],
         bucket_by: tuple[str, str],
         dense: Mapping[str, np.ndarray] | None = None,
+        looped: Sequence[str] = (),
+        chunk_rows: int = CHUNK_ROWS,
     ) -> None:
         with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-            parts = list(pool.map(lambda chunk: encode(*chunk), columns(rows)))
-        self.bucket_by, self.dense = bucket_by, dense or {}
+            parts = list(pool.map(lambda chunk: encode(*chunk), columns(rows, chunk_rows)))
+        self.bucket_by, self.dense, self.looped = bucket_by, dense or {}, looped
         weights = np.array([row.weight for row in rows])
         # For each weight, its rows and how many of them an epoch takes.
         self._shares = [

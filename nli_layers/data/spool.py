@@ -21,10 +21,14 @@ class Spool(Generic[ItemT]):
     def __init__(self, items: Iterable[ItemT]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the spool)
         weakref.finalize(self, self._file.close)
-        self._starts = []
+        self._starts, self._count = [], 0
         for chunk in in_chunks(items):
             self._starts.append(self._file.tell())
             pickle.dump(chunk, self._file)
+            self._count += len(chunk)
+
+    def __len__(self) -> int:
+        return self._count
 
     def __iter__(self) -> Iterator[ItemT]:
         for start in self._starts:

@@ -90,8 +90,15 @@ class ConvPairEncoder(keras.layers.Layer):
     def call(
         self, a_ids: Tensor, b_ids: Tensor, return_weights: bool = False, training: bool = False
     ) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+        outputs = self.encode(self.embedding, a_ids, b_ids, training)
+        return outputs if return_weights else outputs[0]
+
+    def encode(
+        self, embed: keras.layers.Layer, a_ids: Tensor, b_ids: Tensor, training: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """What `call` gives with `return_weights`, with `embed` in the embedding's place."""
         packing = Packing(ops.not_equal(a_ids, 0), ops.not_equal(b_ids, 0))
-        vectors = ops.cast(self.embedding(packing.pack(a_ids, b_ids)), "float32")
+        vectors = ops.cast(embed(packing.pack(a_ids, b_ids)), "float32")
         a, b = packing.unpack(vectors * inverse_lengths(vectors)[:, None])
         cosines = ops.matmul(a, ops.swapaxes(b, 1, 2))
         *best, bias = self.match.of_cosines(cosines, real_pairs(*packing.masks))
@@ -101,8 +108,7 @@ class ConvPairEncoder(keras.layers.Layer):
         for block in self.blocks:
             x, a_to_b, b_to_a = block.on_tokens(x, packing, neighbours, bias, training)
         x = self.convolution(x, neighbours, training=training)
-        pooled = packing.pool(rms_normalize(x))
-        return (pooled, a_to_b, b_to_a) if return_weights else pooled
+        return packing.pool(rms_normalize(x)), a_to_b, b_to_a
 
     def compute_output_spec(
         self, a_ids: Tensor, b_ids: Tensor, return_weights: bool = False, training: bool = False

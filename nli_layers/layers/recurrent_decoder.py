@@ -9,6 +9,7 @@ from keras import ops
 from nli_layers.layers.bahdanau_attention import BahdanauAttention, preceding_positions
 from nli_layers.layers.cell_stack import fixed_dropout, output_width, run_cells, state_sizes
 from nli_layers.layers.decoder import Decoder, Encoded
+from nli_layers.layers.loop import INDEX, over_positions
 from nli_layers.layers.masked_pooling import mean_pool
 from nli_layers.layers.masking import Shape, Tensor
 from nli_layers.layers.memory_attention import MemoryAttention
@@ -37,9 +38,7 @@ class _Constants(NamedTuple):
 
 
 class _Loop(NamedTuple):
-    position: Tensor
     state: _State
-    embedded: Tensor
     guess: Tensor
 
 
@@ -200,7 +199,8 @@ class RecurrentDecoder(Decoder):
         self, previous_ids: Tensor, source: Encoded, use_truth: Tensor | None, training: bool
     ) -> tuple[Tensor, Tensor]:
         first, constants = self._start(source, 0)
-        truth = ops.cast(ops.transpose(previous_ids), "int32")  # [target, batch]
+        constants = constants._replace(preceding=ops.cast(constants.preceding, INDEX))
+        truth = ops.cast(ops.transpose(previous_ids), INDEX)  # [target, batch]
         # Everything random is drawn before the loop.
         shape, keep = ops.shape(truth), None
         if self.attention and self.attention.dropout and training:
@@ -211,12 +211,13 @@ class RecurrentDecoder(Decoder):
             inputs if use_truth is None else ops.ones_like(inputs), training=training
         )
 
-        def advance(loop: _Loop, embedded: Tensor) -> tuple[_Loop, _Loop]:
-            ids, guess = ops.take(truth, loop.position, axis=0), loop.guess
+        def advance(position: Tensor, loop: _Loop) -> tuple[Tensor, _Loop]:
+            ids, guess = ops.take(truth, position, axis=0), loop.guess
+            embedded = ops.take(inputs, position, axis=0)
             if use_truth is not None:
-                ids = ops.where(ops.take(use_truth, loop.position, axis=1), ids, guess)
+                ids = ops.where(ops.take(use_truth, position, axis=1), ids, guess)
                 embedded = embedded * self._embed(ids)
-            kept = None if keep is None else ops.take(keep, loop.position, axis=0)
+            kept = None if keep is None else ops.take(keep, position, axis=0)
             cues = (ids, loop.state.weights, loop.state.coverage)
             state = self._read(
                 embedded,
@@ -224,20 +225,20 @@ class RecurrentDecoder(Decoder):
                 lambda query: self._attend(constants, kept, query, *cues),
                 training,
             )
+            features = _features(state, embedded)
             if use_truth is not None:
-                features = _features(state, embedded)
                 log_probs = self._log_probs(features, state.weights, constants.source_ids, False)
-                guess = ops.cast(ops.argmax(log_probs, axis=-1), "int32")
-            return (_Loop(loop.position + 1, state, embedded, guess),) * 2
+                # TensorFlow's `ops.argmax` would copy the log-probabilities to the host.
+                guess = ops.cast(ops.top_k(log_probs, 1)[1], INDEX)[:, 0]
+            output = ops.concatenate([ops.cast(features, "float32"), state.weights], axis=-1)
+            return output, _Loop(state, guess)
 
-        # On TensorFlow, `scan` takes only one sequence of unknown length, and gives only outputs
-        # that look like its carry.
-        start = _Loop(ops.zeros((), "int32"), first, ops.zeros_like(inputs[0]), truth[0])
-        cell_inputs = ops.concatenate([start.embedded, first.context], axis=-1)
+        embedded = ops.zeros_like(inputs[0])
+        cell_inputs = ops.concatenate([embedded, first.context], axis=-1)
         with fixed_dropout(self.cell, cell_inputs, first.cell, training):
-            _, steps = ops.scan(advance, start, inputs)
-        features = _features(steps.state, steps.embedded)
-        return ops.swapaxes(features, 0, 1), ops.swapaxes(steps.state.weights, 0, 1)
+            outputs = over_positions(advance, _Loop(first, truth[0]), previous_ids)
+        width = _features(first, embedded).shape[-1]
+        return ops.cast(outputs[..., :width], self.compute_dtype), outputs[..., width:]
 
     def get_config(self) -> dict[str, Any]:
         cell = self.cell_name or shared_config(self.cell)

@@ -49,7 +49,8 @@ def by_row(x: Tensor, batch: Any, count: Any) -> Tensor:
 
 def flat_positions(positions: Tensor, size: Any) -> Tensor:
     """`positions[batch, n]` on an axis of `size`, as positions among all rows side by side."""
-    return positions + size * ops.arange(ops.shape(positions)[0], dtype="int32")[:, None]
+    starts = size * ops.arange(ops.shape(positions)[0], dtype="int32")[:, None]
+    return positions + ops.cast(starts, positions.dtype)
 
 
 def choose(x: Tensor, positions: Tensor) -> Tensor:

@@ -11,7 +11,10 @@ from nli_layers.data.results import Result
 
 
 def run_in_batches(
-    function: Callable[..., Tensors], pairs: Sequence[tuple[str, str]], batch_size: int
+    function: Callable[..., Tensors],
+    pairs: Sequence[tuple[str, str]],
+    batch_size: int,
+    on_batch: Callable[[int], None] | None = None,
 ) -> list[Result]:
     """One result for each pair, in order. Pairs of similar lengths share a batch."""
     order = sorted(range(len(pairs)), key=lambda row: sum(map(len, pairs[row])))
@@ -23,6 +26,8 @@ def run_in_batches(
         for key, values in outputs.items():
             for row, value in zip(rows, values.numpy(), strict=True):
                 results[row][key] = _plain(value)
+        if on_batch:
+            on_batch(len(rows))
     return results
 
 

@@ -3,15 +3,16 @@
 import heapq
 import itertools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row, sides
 from nli_layers.data.splits import count_among
-from nli_layers.data.spool import in_chunks
+from nli_layers.data.spool import Spool, in_chunks
 from nli_layers.evaluation.report import History, write_report
 from nli_layers.evaluation.table import Table, print_table
+from nli_layers.tasks.row_progress import RowProgress
 from nli_layers.tasks.task import Metrics, StrPath, Task
 from nli_layers.training.run_folder import training_rows_of
 
@@ -24,14 +25,19 @@ Mistake = tuple[float, Row, Result]
 
 
 def assess(
-    task: Task, rows: Iterable[Row], report: StrPath | None, history: History = (), *, verbose: bool
+    task: Task,
+    rows: Spool[Row] | Sequence[Row],
+    report: StrPath | None,
+    history: History = (),
+    *,
+    verbose: bool,
 ) -> Metrics:
     """`rows` are read more than once."""
     scorer, trained_on = task.scorer(rows), training_rows_of(task.folder)
     worst: list[Mistake] = []
-    shared = 0
+    shared, progress = 0, RowProgress(len(rows))
     for chunk in in_chunks(rows):
-        results = task.predict(*sides(chunk))
+        results = task.predict(*sides(chunk), on_batch=progress.add)
         judged = zip(scorer.add(chunk, results), chunk, results, strict=True)
         wrong = (mistake for mistake in (*worst, *judged) if mistake[0])
         worst = heapq.nlargest(REPORTED_MISTAKES, wrong, key=lambda mistake: mistake[0])

@@ -116,12 +116,19 @@ class Task(abc.ABC):
         signatures = {"serve": _without_error(self.serve), "explain": _without_error(self.explain)}
         return export_version(Path(export_dir), self.model, tables, signatures, self.example)
 
-    def predict(self, first: Collection[Any], second: Collection[Any]) -> list[Result]:
+    def predict(
+        self,
+        first: Collection[Any],
+        second: Collection[Any],
+        *,
+        on_batch: Callable[[int], None] | None = None,
+    ) -> list[Result]:
         """One result for each pair of texts, in order, with the keys of the serving outputs.
 
         A row that cannot be answered has `error` too. None and NaN are empty texts.
+        `on_batch` is told how many rows each finished batch had.
         """
-        return self._run(self._traced_serve, first, second)
+        return self._run(self._traced_serve, first, second, on_batch)
 
     def attention(self, first: Collection[Any], second: Collection[Any]) -> list[Result]:
         """As `predict`, with the keys of the `explain` signature. Tokens are padded with `""`."""
@@ -160,7 +167,11 @@ class Task(abc.ABC):
         """For each vocabulary, the sizes that fit the model."""
 
     def _run(
-        self, function: Callable[..., Tensors], first: Collection[Any], second: Collection[Any]
+        self,
+        function: Callable[..., Tensors],
+        first: Collection[Any],
+        second: Collection[Any],
+        on_batch: Callable[[int], None] | None = None,
     ) -> list[Result]:
         if isinstance(first, str) or isinstance(second, str) or len(first) != len(second):
             received = (f"a {type(texts).__name__} of {len(texts)}" for texts in (first, second))
@@ -171,8 +182,9 @@ class Task(abc.ABC):
             [cell_text(field, value, self.columns) for value in values]
             for field, values in zip(self.example, (first, second), strict=True)
         )
+        pairs = list(zip(*texts, strict=True))
         with without_tf32():
-            results = run_in_batches(function, list(zip(*texts, strict=True)), self.batch_size)
+            results = run_in_batches(function, pairs, self.batch_size, on_batch)
         return [{k: x for k, x in result.items() if x or k != "error"} for result in results]
 
     @functools.cached_property

@@ -23,6 +23,7 @@ SCRIPTS = (*_WORD_LETTERS, OTHER)
 MIN_WORD_SHARE = 0.5
 # in this share of them, or in this many.
 MIN_TEXT_SHARE, MIN_TEXTS = 0.01, 100
+_TEXTS_AT_ONCE = 4096
 
 
 def trained_scripts(texts: Iterable[str]) -> list[str]:
@@ -35,7 +36,13 @@ def trained_scripts(texts: Iterable[str]) -> list[str]:
             others.append(text)
     letters = tf.constant(sorted(set().union(*others)), tf.string)
     found = [script for script in SCRIPTS if np.any(_count_words(letters, [script]))]
-    words = {script: _count_words(tf.constant(others), [script]).numpy() for script in found}
+    parts = [
+        others[start : start + _TEXTS_AT_ONCE] for start in range(0, len(others), _TEXTS_AT_ONCE)
+    ]
+    words = {
+        script: np.concatenate([_count_words(tf.constant(part), [script]) for part in parts])
+        for script in found
+    }
     least = np.maximum(MIN_WORD_SHARE * sum(words.values()), 1)
     counts = {script: np.sum(count >= least) for script, count in words.items()}
     counts["Latin"] = counts.get("Latin", 0) + plain

@@ -21,6 +21,7 @@ from nli_layers.training.cluster import Cluster, Share, sum_over_replicas
 from nli_layers.training.monitor import Monitor, dev_metrics, shown
 from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings
+from nli_layers.training.traced_step import TracedStep
 
 log = logging.getLogger(__name__)
 
@@ -75,10 +76,7 @@ class Trainer:
         # Unlike `weights`, `variables` includes dropout's seed state.
         self._state = [*model.variables, *self.optimizer.variables]
         self.progress = self._restore()
-        one_row = examples.batch(np.array([0]))
-        specs = {name: tf.TensorSpec([None, None], x.dtype) for name, x in one_row.items()}
-        scalars = [tf.TensorSpec([], kind) for kind in (tf.int32, tf.float32, tf.float32)]
-        self._step = tf.function(self._update, input_signature=[specs, *scalars], autograph=False)
+        self.step = TracedStep(self._update, examples.looped, settings.batch_size)
 
     @property
     def total_steps(self) -> int:
@@ -164,7 +162,7 @@ class Trainer:
         else:
             rate = settings.rate(step, self.steps_per_epoch)
         done = min(step / (settings.epochs * self.steps_per_epoch), 1.0)
-        metrics = {name: float(x) for name, x in self._step(batch, step, done, rate).items()}
+        metrics = {name: float(x) for name, x in self.step(batch, step, done, rate).items()}
         # Loss scaling skips a step whose gradients overflow; plain Adam has applied them.
         applied = metrics["gradient_norm"] if self.optimizer is self._adam else 0.0
         if not math.isfinite(metrics["loss"] + applied):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import threading
 import tracemalloc
 from pathlib import Path
@@ -8,6 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from nli_layers.data import files, spool
+from nli_layers.tasks import PairClassifier, row_progress
 from tests.manual import ROOT
 from tests.shipped import READERS, sample
 
@@ -30,6 +32,17 @@ def test_small_chunks_give_the_same_figures_and_order(app, command, monkeypatch)
     whole = run()
     monkeypatch.setattr(spool, "CHUNK_ITEMS", 4)
     assert run() == whole
+
+
+@pytest.mark.parametrize("arguments", [("predict", "--input"), ("evaluate", "--test_data")])
+def test_a_long_job_counts_its_rows_on_standard_error(arguments, command, monkeypatch):
+    monkeypatch.setattr(row_progress, "SECONDS_PER_LINE", 0)
+    monkeypatch.setattr(spool, "CHUNK_ITEMS", 3)
+    monkeypatch.setattr(PairClassifier, "batch_size", 2)
+    Path("rows.csv").write_text("premise,hypothesis,label\n" + "a,b,neutral\n" * 7)
+    output, errors = command("snli", *arguments, "rows.csv", f"--model={STORED}/snli_format_1")
+    assert re.findall(r"(\d) of 7 rows, about", errors) == list("2356")
+    assert "about" not in output
 
 
 def test_a_bad_last_row_stops_predict_before_it_writes(command, monkeypatch):

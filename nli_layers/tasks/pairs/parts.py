@@ -8,7 +8,7 @@ from nli_layers.layers.conv_pair_encoder import ConvPairEncoder
 from nli_layers.layers.cross_encoder import CrossEncoder
 from nli_layers.layers.masked_bi_attention import MaskedBiAttention
 from nli_layers.tasks.task import has_layer, named_layer
-from nli_layers.training.cpu_layers import with_cpu_layers
+from nli_layers.training.device_layers import with_device_layers
 
 
 def backbone_of(model: keras.Model) -> Any:
@@ -41,7 +41,7 @@ def network_of(model: keras.Model) -> keras.Model:
     elif isinstance(encoder, ConvPairEncoder) and keras.tree.is_nested(encoder.output):
         outputs["a_to_b"], outputs["b_to_a"] = encoder.output[1:]
     inputs = {side: named_layer(model, side).output for side in ("premise", "hypothesis")}
-    return with_cpu_layers(keras.Model(inputs, outputs))
+    return with_device_layers(keras.Model(inputs, outputs))
 
 
 def _optional_layer(model: keras.Model, name: str) -> keras.Layer | None:

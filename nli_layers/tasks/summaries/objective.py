@@ -15,6 +15,7 @@ from nli_layers.data.splits import Splits
 from nli_layers.errors import InputError
 from nli_layers.layers.bahdanau_attention import coverage_loss
 from nli_layers.layers.masking import attention_entropy
+from nli_layers.layers.recurrent_decoder import RecurrentDecoder
 from nli_layers.layers.transformer_decoder import TransformerDecoder
 from nli_layers.tasks.summaries.chats import read_chat
 from nli_layers.tasks.summaries.extraction_loss import extraction_columns, extraction_loss
@@ -30,7 +31,7 @@ from nli_layers.training.transfer import copy_weights
 
 log = logging.getLogger(__name__)
 
-SAMPLE_ROWS = 2
+SAMPLE_ROWS, CHUNK_ROWS = 2, 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +69,9 @@ def summary_examples(task: Summarizer, rows: Sequence[Row], max_tokens: int) -> 
             ids |= extraction_columns(sentences, tokens, task.source_vocabulary)
         return ids
 
-    return Examples(to_ids, rows, bucket_by=("source", "target"))
+    is_recurrent = isinstance(task.parts.decoder, RecurrentDecoder)
+    looped = ["source", "source_ids", "roles"] if is_recurrent else []
+    return Examples(to_ids, rows, ("source", "target"), looped=looped, chunk_rows=CHUNK_ROWS)
 
 
 class SummaryObjective:

@@ -6,7 +6,7 @@ from nli_layers.data.batches import Tensors
 from nli_layers.layers.decoder import Decoder, Encoded
 from nli_layers.tasks.summaries.evidence import WINDOW, Evidence
 from nli_layers.tasks.task import has_layer, named_layer
-from nli_layers.training.cpu_layers import with_cpu_layers
+from nli_layers.training.device_layers import with_device_layers
 
 SENTENCE_SCORER = "sentence_scorer"
 
@@ -24,7 +24,7 @@ class Parts:
         names = ["source", "roles"] if has_layer(model, "roles") else ["source"]
         inputs = {name: named_layer(model, name).output for name in names}
         outputs = [named_layer(model, name).output for name in ("memory", "summary")]
-        self._encoder = with_cpu_layers(keras.Model(inputs, outputs))
+        self._encoder = with_device_layers(keras.Model(inputs, outputs))
 
     def encode(self, ids: Tensors, *, training: bool = False) -> Encoded:
         inputs = {name: ids[name] for name in self._encoder.input}

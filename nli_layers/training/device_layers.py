@@ -1,4 +1,4 @@
-"""Puts faster layers in the place of stock ones, where no GPU is."""
+"""Puts faster layers in the place of stock ones, for the device that is there."""
 
 from collections.abc import Mapping
 
@@ -6,22 +6,31 @@ import keras
 import tensorflow as tf
 
 from nli_layers.layers.cross_encoder import CrossEncoder
+from nli_layers.training.int8_lookup import GpuConvPairEncoder, GpuEmbedding
 from nli_layers.training.recurrence import CpuBidirectional
 from nli_layers.training.transformer import CpuBertBlock
 
 
-def with_cpu_layers(model: keras.Model) -> keras.Model:
+def with_device_layers(model: keras.Model) -> keras.Model:
     """A model with the same weights and outputs. What these layers do not handle, Keras does.
 
     It lists its variables in an order of its own, so it is `model` that is stored.
     """
-    if tf.config.list_physical_devices("GPU"):
-        return model
+    faster = _for_gpu(model) if tf.config.list_physical_devices("GPU") else _for_cpu(model)
+    return _replaced(model, faster) if faster else model
+
+
+def _for_gpu(model: keras.Model) -> dict[keras.Layer, keras.Layer]:
+    kinds = (GpuEmbedding, GpuConvPairEncoder)
+    return {x: kind(x) for x in model.layers for kind in kinds if kind.handles(x)}
+
+
+def _for_cpu(model: keras.Model) -> dict[keras.Layer, keras.Layer]:
     faster = {x: CpuBidirectional(x) for x in model.layers if CpuBidirectional.handles(x)}
     for layer in model.layers:
         if type(layer) is CrossEncoder and (blocks := CpuBertBlock.for_each_in(layer.backbone)):
             faster[layer] = CrossEncoder(_replaced(layer.backbone, blocks), name=layer.name)
-    return _replaced(model, faster) if faster else model
+    return faster
 
 
 def _replaced(model: keras.Model, layers: Mapping[keras.Layer, keras.Layer]) -> keras.Model:

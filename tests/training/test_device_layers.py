@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from nli_layers import CrossEncoder, MaskedPooling
-from nli_layers.training.cpu_layers import with_cpu_layers
+from nli_layers import ConvPairEncoder, CrossEncoder, MaskedPooling
+from nli_layers.training.device_layers import with_device_layers
+from nli_layers.training.precision import dtype_policy
 from nli_layers.training.recurrence import CpuBidirectional
 from tests.layers.arrays import assert_close, normal, randomise
 from tests.serving.exports import op_names
@@ -41,7 +42,7 @@ def outputs_and_gradients(model, weights, ids, training):
 @pytest.mark.parametrize("sequences", [False, True])
 def test_outputs_states_and_gradients_are_keras_own_under_any_mask(kind, training, sequences):
     stock = around(kind(2, return_sequences=sequences, return_state=sequences))
-    fast, weights = with_cpu_layers(stock), stock.trainable_weights
+    fast, weights = with_device_layers(stock), stock.trainable_weights
     assert CpuBidirectional in map(type, fast.layers)
     traced = tf.function(
         lambda ids: outputs_and_gradients(fast, weights, ids, training),
@@ -69,12 +70,12 @@ def test_outputs_states_and_gradients_are_keras_own_under_any_mask(kind, trainin
 )
 def test_any_other_cell_is_left_to_keras(rnn, options):
     stock = around(rnn(), **options)
-    assert with_cpu_layers(stock) is stock
+    assert with_device_layers(stock) is stock
 
 
 def test_an_initial_state_is_left_to_keras():
     stock = around(layers.GRU(2), with_initial_state=True)
-    assert_close(with_cpu_layers(stock)(RIGHT_PADDED), stock(RIGHT_PADDED))
+    assert_close(with_device_layers(stock)(RIGHT_PADDED), stock(RIGHT_PADDED))
 
 
 def test_a_berts_outputs_and_gradients_are_its_own_without_a_power():
@@ -83,7 +84,37 @@ def test_a_berts_outputs_and_gradients_are_its_own_without_a_power():
     stock = keras.Model(ids, CrossEncoder(backbone)(*ids))
     stock.set_weights([normal(np.random.default_rng(0), *w.shape) for w in stock.weights])
     weights = [weight for weight in stock.trainable_weights if "pooled" not in weight.path]
-    fast, given = with_cpu_layers(stock), [tf.constant(RIGHT_PADDED)] * 2
+    fast, given = with_device_layers(stock), [tf.constant(RIGHT_PADDED)] * 2
     traced = tf.function(lambda: outputs_and_gradients(fast, weights, given, True), autograph=False)
     assert "Pow" not in op_names(traced.get_concrete_function().graph.as_graph_def())
     assert_close(traced(), outputs_and_gradients(stock, weights, given, True), 1e-3)
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+@pytest.mark.parametrize("convolutional", [False, True])
+def test_on_a_gpu_an_int8_table_is_read_without_an_int8_gather(policy, convolutional, monkeypatch):
+    with dtype_policy(policy):
+        ids = [keras.Input((None,), dtype="int32") for _ in "ab"]
+        table = layers.Embedding(
+            7, 8, mask_zero=not convolutional, dtype="float32", trainable=False
+        )
+        if convolutional:
+            outputs = ConvPairEncoder(table, 6, 1)(*ids, return_weights=True)
+        else:
+            outputs = [layers.Dense(2)(MaskedPooling()(table(x))) for x in ids]
+        stock = keras.Model(ids, [keras.ops.cast(x, "float32") for x in outputs])
+    table.quantize("int8")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["GPU"])
+    given, weights = [tf.constant(RIGHT_PADDED), tf.constant(WITH_HOLES)], stock.trainable_weights
+
+    def run(model):
+        traced = tf.function(
+            lambda: outputs_and_gradients(model, weights, given, False), autograph=False
+        )
+        graph = traced.get_concrete_function().graph
+        gathered = {op.outputs[0].dtype for op in graph.get_operations() if "Gather" in op.type}
+        return traced(), tf.int8 in gathered
+
+    (ours, ours_gathers), (theirs, stock_gathers) = run(with_device_layers(stock)), run(stock)
+    assert stock_gathers and not ours_gathers
+    assert_close(ours, theirs)
