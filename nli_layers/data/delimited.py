@@ -95,7 +95,7 @@ class _Table:
     def _judge(self, cells: Sequence[str], lines: Sequence[str], trusted: bool) -> _Quoting:
         """Quotes are stray if most of the lines that they join are whole rows without them."""
         width = len(self.header.names)
-        if len(cells) >= width and len(lines) == 1:
+        if len(lines) == 1 and (len(cells) >= width or '"' not in lines[0]):
             return _Quoting.WITHIN_A_LINE
         if width > 1 and not (trusted and fits(cells, width)):
             filled = [line for line in lines if line.strip()]

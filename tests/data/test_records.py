@@ -362,3 +362,12 @@ def test_an_archive_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 100)
     with pytest.raises(InputError, match="more than 100 bytes"):
         read(FORMS["gzip"])
+
+
+@pytest.mark.parametrize("blank", ["\n", "  \n", "\r\n" * 3])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_blank_lines_are_no_rows_and_cast_no_doubt_on_the_quotes(blank, delimiter, tmp_path):
+    top, rest = (table(rows, delimiter=delimiter) for rows in ([HEADER, ROWS[0]], [ROWS[2]]))
+    (path := tmp_path / "rows").write_bytes((top + blank + rest + blank).encode())
+    records = list(read_records(path, PAIR_COLUMNS, "test"))
+    assert [record.fields for record in records] == [OBJECTS[0], OBJECTS[2]]
