@@ -77,7 +77,9 @@ def textrank(chats: Chats, wanted: list[str]) -> dict[str, Job]:
 
     def summary(question: str, answer: str) -> str:
         turns = re.findall(r"技师说：([^|]+)", re.sub(r"\[..\]", "", answer))
-        document = PlaintextParser.from_string("\n\n".join(turns), tokenizer).document
+        # sumy drops whatever has no closing mark.
+        text = "".join(turn if turn[-1] in "。！？" else turn + "。" for turn in turns)
+        document = PlaintextParser.from_string(text, tokenizer).document
         return "".join(map(str, summarizer(document, TEXTRANK_SENTENCES))) or question
 
     return jobs(lambda batch: [summary(*chat) for chat in batch], chats, wanted)
