@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from nli_layers.tasks.summaries import first_rules
-from nli_layers.tasks.summaries.roles import ANSWERER, ASKER, OWNER
+from nli_layers.tasks.summaries.roles import ANSWERER, ANY_MARK, ASKER, role_ids
 from nli_layers.tasks.summaries.speakers import with_speakers
 from nli_layers.text.characters import bounded_utf8, cut
 from nli_layers.text.prose import collapse_spaces, split_prose
@@ -16,7 +16,6 @@ from nli_layers.text.vocabulary import BEGIN, END
 # What is read of each text, before placeholders are dropped and the model's own cuts apply.
 MAX_CHARACTERS = 20_000
 PLACEHOLDERS = r"\[(?:语音|图片|视频|表情)\]|<file_[a-z]+>"
-_MARK = f"[{ASKER}{ANSWERER}{OWNER}]"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +54,11 @@ def marked_turns(text: tf.Tensor, form: ChatFormat) -> tf.Tensor:
         text = first_rules.with_speakers(text)
     elif form.speaker_roles:
         text = with_speakers(text, form.asker_tags, form.answerer_tags)
-    rewrites = [(r"\|", ANSWERER), (rf"(?: ?{_MARK})* ?({_MARK}) ?", r"\1"), (f"{_MARK}? ?$", "")]
+    rewrites = [
+        (r"\|", ANSWERER),
+        (rf"(?: ?{ANY_MARK})* ?({ANY_MARK}) ?", r"\1"),
+        (f"{ANY_MARK}? ?$", ""),
+    ]
     for pattern, rewrite in rewrites:
         text = tf.strings.regex_replace(text, pattern, rewrite)
     return text
@@ -68,19 +71,17 @@ def read_chat(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> Sourc
         text, too_long = bounded_utf8(text, MAX_CHARACTERS)
         turns = marked_turns(text, form)
         kept, was_cut = cut(turns, characters + 1)  # The first mark is free.
-        return tf.strings.regex_replace(kept, f"{_MARK}$", ""), too_long | was_cut
+        return tf.strings.regex_replace(kept, f"{ANY_MARK}$", ""), too_long | was_cut
 
     question, question_cut = read(question, form.question_characters)
     answer, answer_cut = read(answer, form.answer_characters)
-    question = tf.strings.regex_replace(question, _MARK, ASKER)
+    question = tf.strings.regex_replace(question, ANY_MARK, ASKER)
     question = tf.where(question == "", ASKER, question)
     tokens = split_prose(question + answer + ANSWERER)
 
     # Every row opens with a mark, so counting marks through the batch finds each token's own.
     flat = tokens.flat_values
-    role = tf.add_n(
-        [ord(mark) * tf.cast(flat == mark, tf.int32) for mark in (ASKER, ANSWERER, OWNER)]
-    )
+    role = role_ids(flat)
     is_mark = role > 0
     roles = tf.gather(tf.boolean_mask(role, is_mark), tf.cumsum(tf.cast(is_mark, tf.int32)) - 1)
     is_first = tf.ragged.range(tokens.row_lengths()).flat_values == 0

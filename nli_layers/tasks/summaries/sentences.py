@@ -8,7 +8,7 @@ from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, PLACEHOLDERS, ChatF
 from nli_layers.tasks.summaries.groups import is_last, numbered
 from nli_layers.tasks.summaries.pleasantries import without_pleasantries
 from nli_layers.tasks.summaries.punctuation import closed
-from nli_layers.tasks.summaries.roles import ANSWERER, ASKER, OWNER
+from nli_layers.tasks.summaries.roles import ANSWERER, ANY_MARK, ASKER, role_ids
 from nli_layers.text.characters import UNSPACED, bounded_utf8, count_matches
 from nli_layers.text.prose import split_prose
 from nli_layers.text.sentence_breaks import BREAK, with_breaks
@@ -16,7 +16,6 @@ from nli_layers.text.sentence_breaks import BREAK, with_breaks
 # Chinese puts no space after its sentences, whichever marks end them.
 _UNSPACED_END = rf"(；|[!?;]+)([{UNSPACED}])"
 _NOT_WORDING = r"[ ，。！？；、,!?;]|\. $"
-_MARK = f"[{ASKER}{ANSWERER}{OWNER}]"
 
 
 class Sentences(NamedTuple):
@@ -62,8 +61,8 @@ def read_sentences(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> 
     rows = tf.size(question)
     texts, too_long = bounded_utf8(tf.concat([question, answer], axis=0), MAX_CHARACTERS)
     marked = marked_turns(texts, form.for_quoting())
-    asked = tf.strings.regex_replace(marked[:rows], _MARK, ASKER)
-    lines = tf.strings.regex_replace(asked + marked[rows:], _MARK, "\n" r"\0")
+    asked = tf.strings.regex_replace(marked[:rows], ANY_MARK, ASKER)
+    lines = tf.strings.regex_replace(asked + marked[rows:], ANY_MARK, "\n" r"\0")
     turns = tf.strings.split(lines, "\n")[:, 1:]
     roles = tf.strings.substr(turns.flat_values, 0, 1)
     said = with_breaks(without_pleasantries(tf.strings.substr(turns.flat_values, 1, -1)))
@@ -71,14 +70,13 @@ def read_sentences(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> 
     sentences = closed(tf.strings.split(said, BREAK))
     text, turn = sentences.flat_values, sentences.value_rowids()
     chat, mark = tf.gather(turns.value_rowids(), turn), tf.gather(roles, turn)
-    role = tf.add_n([ord(x) * tf.cast(mark == x, tf.int32) for x in (ASKER, ANSWERER, OWNER)])
     wording = mark + tf.strings.lower(tf.strings.regex_replace(text, _NOT_WORDING, ""))
     return Sentences(
         text=text,
         tokens=split_prose(text),
         chat=chat,
         turn=turn,
-        role=role,
+        role=role_ids(mark),
         quotable=(mark == ANSWERER) & is_last(numbered(chat, numbered(wording))),
         placeholders=count_matches(texts[rows:], PLACEHOLDERS),
         truncated=too_long[:rows] | too_long[rows:],
