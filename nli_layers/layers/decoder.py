@@ -11,7 +11,7 @@ from nli_layers.layers.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.decoder_methods import DecoderLogLikelihood, DecoderStart
 from nli_layers.layers.hypotheses import Hypotheses
 from nli_layers.layers.masking import Tensor, mask_of, real_positions, zero_padding
-from nli_layers.layers.pointer_generator import PointerGenerator, pick
+from nli_layers.layers.pointer_generator import PointerGenerator, log_probability
 from nli_layers.layers.rows import repeat_rows, rows_for_each, take_rows
 from nli_layers.layers.search import Search
 from nli_layers.layers.sharing import shared_config
@@ -151,7 +151,7 @@ class Decoder(keras.layers.Layer, Step):
         features, attention = self._unroll(ids[:, :-1], source, use_truth, training)
         logits = self._logits(features, training)
         if not self.pointer:
-            return pick(ops.log_softmax(logits), ids[:, 1:]), attention
+            return log_probability(logits, ids[:, 1:]), attention
         copying = (attention, source.source_ids, ops.not_equal(source.source_ids, 0))
         return self.mixture.log_likelihood(ids[:, 1:], features, logits, *copying), attention
 

@@ -20,9 +20,13 @@ def sum_by_id(values: Tensor, ids: Tensor, size: Any) -> Tensor:
     return ops.reshape(sums, (batch, size, *rest))
 
 
-def pick(values: Tensor, ids: Tensor) -> Tensor:
-    """`values[batch, target, ids[batch, target]]`."""
-    return ops.take_along_axis(values, ids[:, :, None], axis=2)[:, :, 0]
+def log_probability(logits: Tensor, ids: Tensor) -> Tensor:
+    """Of each of `ids` `[batch, target]`. One that is past the vocabulary is impossible."""
+    known = ids < logits.shape[-1]
+    losses = ops.sparse_categorical_crossentropy(
+        ops.where(known, ids, 0), ops.cast(logits, "float32"), from_logits=True
+    )
+    return ops.where(known, -losses, IMPOSSIBLE)
 
 
 def mix(gate: Tensor, generated: Tensor, copied: Tensor) -> Tensor:
@@ -86,11 +90,10 @@ class PointerGenerator(keras.layers.Layer):
         one_step = len(logits.shape) == 2
         if one_step:
             features, logits, attention = (x[:, None] for x in (features, logits, attention))
-        gate, generated, attention, source_ids = self._parts(
-            features, logits, attention, source_ids, source_mask
-        )
+        gate, attention, source_ids = self._parts(features, attention, source_ids, source_mask)
         source = ops.shape(source_ids)[1]
         copied = sum_by_id(ops.swapaxes(attention, 1, 2), source_ids, logits.shape[-1] + source)
+        generated = ops.log_softmax(ops.cast(logits, "float32"))
         generated = ops.concatenate([generated, ops.full_like(attention, IMPOSSIBLE)], axis=-1)
         log_probs = mix(gate, generated, ops.swapaxes(copied, 1, 2))
         return log_probs[:, 0] if one_step else log_probs
@@ -105,29 +108,20 @@ class PointerGenerator(keras.layers.Layer):
         source_mask: Tensor | None = None,
     ) -> Tensor:
         """What `call` gives at `target_ids` `[batch, target]`, without the cost of the rest."""
-        gate, generated, attention, source_ids = self._parts(
-            features, logits, attention, source_ids, source_mask
-        )
-        known = target_ids < logits.shape[-1]
-        generated = ops.where(known, pick(generated, ops.where(known, target_ids, 0)), IMPOSSIBLE)
+        gate, attention, source_ids = self._parts(features, attention, source_ids, source_mask)
+        generated = log_probability(logits, target_ids)
         holds_target = ops.equal(source_ids[:, None, :], target_ids[:, :, None])
         return mix(gate[:, :, 0], generated, ops.sum(ops.where(holds_target, attention, 0.0), -1))
 
     def _parts(
-        self,
-        features: Tensor,
-        logits: Tensor,
-        attention: Tensor,
-        source_ids: Tensor,
-        source_mask: Tensor | None,
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The gate, the generator's log-probabilities, and attention and ids clear of padding."""
+        self, features: Tensor, attention: Tensor, source_ids: Tensor, source_mask: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The gate, and attention and ids clear of padding."""
         mask = real_positions(source_ids, source_mask)
         attention = ops.where(mask[:, None], ops.cast(attention, "float32") + LEAST_ATTENTION, 0.0)
         gate = ops.cast(self.gate(features), "float32")
         gate = ops.where(ops.any(mask, axis=1)[:, None, None], gate, -IMPOSSIBLE)
-        generated = ops.log_softmax(ops.cast(logits, "float32"))
-        return gate, generated, attention, ops.where(mask, ops.cast(source_ids, "int32"), 0)
+        return gate, attention, ops.where(mask, ops.cast(source_ids, "int32"), 0)
 
     def compute_output_spec(
         self, features: Tensor, logits: Tensor, attention: Tensor, *args: Any, **kwargs: Any

@@ -1,6 +1,8 @@
 """Puts faster layers in the place of stock ones, for the device that is there."""
 
+import functools
 from collections.abc import Mapping
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -34,4 +36,19 @@ def _for_cpu(model: keras.Model) -> dict[keras.Layer, keras.Layer]:
 
 
 def _replaced(model: keras.Model, layers: Mapping[keras.Layer, keras.Layer]) -> keras.Model:
-    return keras.models.clone_model(model, clone_function=lambda layer: layers.get(layer, layer))
+    # For each output of an embedding: that layer, and the ids that it was given.
+    lookups: dict[keras.KerasTensor, tuple[keras.layers.Embedding, keras.KerasTensor]] = {}
+    from_ids = functools.cache(CpuBidirectional)
+
+    def call(layer: Any, *arguments: Any, **keywords: Any) -> Any:
+        if type(layer) is CpuBidirectional and arguments[0] in lookups:
+            embedding, ids = lookups[arguments[0]]
+            return from_ids(layer.stock, embedding)(ids, *arguments[1:], **keywords)
+        outputs = layer(*arguments, **keywords)
+        if type(layer) is keras.layers.Embedding and layer.compute_dtype == "float32":
+            lookups[outputs] = layer, arguments[0]
+        return outputs
+
+    return keras.models.clone_model(
+        model, clone_function=lambda layer: layers.get(layer, layer), call_function=call
+    )

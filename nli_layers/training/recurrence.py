@@ -2,17 +2,18 @@
 
 Keras multiplies the input by its kernel step by step, and TensorFlow's gradient of that loop
 transposes both kernels and adds to both their gradients at every step. Here a step holds one
-product, each way; all the rest is done once for the whole sequence. Tensors are time-major.
+product, each way, and the other products are done once for the whole sequence.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-# Holds a gate fully open or fully shut.
-SATURATED = 1e4
+from nli_layers.layers.masking import real_before, real_first
+from nli_layers.training.gates import GRU, LSTM, Gates, Tensors
+
 # The settings that these loops compute with.
 HANDLED = {
     "activation": "tanh",
@@ -24,18 +25,23 @@ HANDLED = {
     "stateful": False,
     "activity_regularizer": None,
 }
-
-# The state at every step, and for an LSTM its last cell state; and a function from their gradients
-# to the arguments'. That function needs `keep_gates`, which costs time.
-Unrolled = tuple[tuple[tf.Tensor, ...], Callable[..., tuple[tf.Tensor, ...]]]
+# oneDNN compiles a kernel for each new shape, so distinct tokens are counted in such steps.
+ROUND_TO = 16
 
 
 class CpuBidirectional(keras.layers.Layer):
-    """Computes what a stock `Bidirectional` does, with that layer's weights."""
+    """Computes what a stock `Bidirectional` does, with that layer's weights.
 
-    def __init__(self, stock: keras.layers.Bidirectional) -> None:
-        super().__init__(name=stock.name, dtype="float32")
-        self.stock = stock
+    Given the `embedding` that comes right before `stock`, it takes ids. It then projects each
+    distinct token of a batch once, which in English is about a third of the work.
+    """
+
+    def __init__(
+        self, stock: keras.layers.Bidirectional, embedding: keras.layers.Embedding | None = None
+    ) -> None:
+        name = f"{embedding.name}_{stock.name}" if embedding else stock.name
+        super().__init__(name=name, dtype="float32")
+        self.stock, self.embedding = stock, embedding
         self.built = True
 
     @staticmethod
@@ -58,157 +64,134 @@ class CpuBidirectional(keras.layers.Layer):
     ) -> Any:
         stock = self.stock
         if mask is None or initial_state is not None:
+            sequences = self.embedding(sequences) if self.embedding else sequences
             return stock(sequences, initial_state, mask=mask, training=training)
         mask = tf.cast(mask, tf.bool)
-        # The loops need the real tokens first. They nearly always are, and then nothing moves.
-        is_sorted = tf.reduce_all(mask[:, :-1] | ~mask[:, 1:])
+        vectors, numbers = self._numbered_vectors(sequences)
+        lengths = tf.reduce_sum(tf.cast(mask, tf.int32), axis=1, keepdims=True)
+        # Each direction reads a row's real tokens first. What it makes of the rest is never used.
+        ahead = tf.gather(numbers, real_first(mask), batch_dims=1)
+        behind = tf.reverse_sequence(ahead, lengths[:, 0], seq_axis=1)
+        forward = _run(stock.forward_layer, vectors, ahead, training=bool(training))
+        backward = _run(stock.backward_layer, vectors, behind, training=bool(training))
 
-        def moved(x: tf.Tensor, *, back: bool = False) -> tf.Tensor:
-            def move() -> tf.Tensor:
-                order = tf.argsort(tf.cast(~mask, tf.int32), stable=True)
-                return tf.gather(x, tf.argsort(order) if back else order, batch_dims=1)
-
-            return tf.ensure_shape(tf.cond(is_sorted, lambda: x, move), x.shape)
-
-        x = tf.transpose(moved(sequences), [1, 0, 2])
-        lengths = tf.reduce_sum(tf.cast(mask, tf.int32), axis=1)
-        real = tf.cast(tf.range(tf.shape(x)[0])[:, None] < lengths, tf.float32)[..., None]
-        ahead, *forward_last = _run(stock.forward_layer, x, real, training=bool(training))
-        behind, *backward_last = _run(
-            stock.backward_layer,
-            *(tf.reverse(each, [0]) for each in (x, real)),
-            training=bool(training),
-        )
+        last = [[_after(state, lengths)[:, 0] for state in each] for each in (forward, backward)]
         if stock.return_sequences:
-            both = tf.concat([ahead, tf.reverse(behind, [0])], axis=2)
-            output = moved(tf.transpose(both, [1, 0, 2]), back=True)
+            before = real_before(mask)
+            halves = [
+                _after(forward[0], tf.where(mask, before + 1, 0)),
+                _after(backward[0], tf.where(mask, lengths - before, 0)),
+            ]
         else:
-            output = tf.concat([forward_last[0], backward_last[0]], axis=1)
-        return (output, *forward_last, *backward_last) if stock.return_state else output
+            halves = [last[0][0], last[1][0]]
+        output = tf.concat(halves, axis=-1)
+        return (output, *last[0], *last[1]) if stock.return_state else output
+
+    def _numbered_vectors(self, sequences: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The vectors to project, `[count, width]`; and which each position has."""
+        if self.embedding:
+            distinct, numbers = tf.unique(tf.reshape(sequences, [-1]))
+            vectors = self.embedding(tf.pad(distinct, [[0, -tf.size(distinct) % ROUND_TO]]))
+        else:
+            vectors = _flat(sequences)
+            numbers = tf.range(tf.shape(vectors)[0])
+        return vectors, tf.reshape(numbers, tf.shape(sequences)[:2])
 
     def compute_output_shape(self, sequences_shape: Any, initial_state_shape: Any = None) -> Any:
+        if self.embedding:
+            sequences_shape = self.embedding.compute_output_shape(sequences_shape)
         return self.stock.compute_output_shape(sequences_shape)
 
     def compute_mask(self, inputs: Any, mask: Any) -> Any:
         return self.stock.compute_mask(inputs, mask)
 
 
-def _run(rnn: Any, x: tf.Tensor, real: tf.Tensor, *, training: bool) -> tuple[tf.Tensor, ...]:
-    """One direction's outputs, which are zero at padding, and its last states."""
-    cell = rnn.cell
-    loop: Any
-    if isinstance(rnn, keras.layers.LSTM):
-        loop, bias, weights = _lstm, cell.bias, [cell.recurrent_kernel]
-        # Nothing enters the cell, nothing is forgotten, and nothing comes out.
-        at_padding = [-SATURATED, SATURATED, 0, -SATURATED]
-    else:
-        loop, bias, weights = _gru, cell.bias[0], [cell.recurrent_kernel, cell.bias[1]]
-        at_padding = [SATURATED, 0, 0]  # The state stays.
-    rows = [tf.convert_to_tensor(bias), tf.repeat(at_padding, cell.units)]
-    kernel = tf.concat([tf.convert_to_tensor(cell.kernel), tf.stack(rows)], axis=0)
-    projected = _matmul(tf.concat([x, tf.ones_like(real), 1 - real], axis=2), kernel)
-    arguments = [projected, *map(tf.convert_to_tensor, weights)]
-    if training:
-        states, *last_cell = tf.custom_gradient(lambda *each: loop(*each, keep_gates=True))(
-            *arguments
-        )
-    else:
-        (states, *last_cell), _ = loop(*arguments, keep_gates=False)
-
-    if loop is _gru:
-        return states * real, states[-1]
-    last = states[-1] if rnn.go_backwards else tf.reduce_sum(states * (real - _later(real)), axis=0)
-    return states, last, *last_cell
+def _after(states: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+    """`[batch, n, units]`: each row's state after each of `counts`, `[batch, n]`, tokens."""
+    batch = tf.shape(counts)[0]
+    return tf.gather(_flat(states), counts * batch + tf.range(batch)[:, None])
 
 
-def _lstm(projected: tf.Tensor, kernel: tf.Tensor, keep_gates: bool) -> Unrolled:
-    def step(before: tuple[tf.Tensor, ...], inputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        i, f, g, o = tf.split(inputs + before[0] @ kernel, 4, axis=1)
-        i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
-        c = f * before[1] + i * g
-        return o * tf.tanh(c), c, *((i, f, g, o) if keep_gates else ())
+def _run(rnn: Any, vectors: tf.Tensor, numbers: tf.Tensor, *, training: bool) -> Tensors:
+    """Each of the cell's states, `[1 + length, batch, units]`, from the zeros that it starts at."""
+    cell, steps = rnn.cell, tf.transpose(numbers)
+    gates = LSTM if isinstance(rnn, keras.layers.LSTM) else GRU
+    # A GRU has a second bias, for the output's projection.
+    input_bias, *biases = tf.unstack(_flat(tf.convert_to_tensor(cell.bias)))
+    projected = tf.nn.bias_add(vectors @ tf.convert_to_tensor(cell.kernel), input_bias)
+    arguments = (projected, tf.convert_to_tensor(cell.recurrent_kernel), *biases)
+    if not training:
+        return _forward(gates, steps, *arguments, keep_values=False)[0]
 
-    zeros = _zero_state(projected, kernel)
-    h, c, *gates = tf.scan(step, projected, (zeros,) * (6 if keep_gates else 2))
+    @tf.custom_gradient
+    def unroll(projected: tf.Tensor, kernel: tf.Tensor, *biases: tf.Tensor) -> Any:
+        states, values = _forward(gates, steps, projected, kernel, *biases, keep_values=True)
 
-    def gradient(dh: tf.Tensor, dc: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        i, f, g, o = gates
-        squashed, transposed = tf.tanh(c), tf.transpose(kernel)
-        slopes = [
-            g * i * (1 - i),
-            _earlier(c) * f * (1 - f),
-            i * (1 - g * g),
-            squashed * o * (1 - o),
-        ]
+        def gradient(*d_states: tf.Tensor) -> Tensors:
+            d_projections = _backward(gates, d_states, values, kernel)
+            d_from_x, d_from_h = d_projections[0], _flat(d_projections[-1])
+            return (
+                tf.math.unsorted_segment_sum(d_from_x, steps, tf.shape(projected)[0]),
+                tf.matmul(_flat(states[0][:-1]), d_from_h, transpose_a=True),
+                *(tf.reduce_sum(d_from_h, axis=0) for _ in biases),
+            )
 
-        def step_back(
-            after: tuple[tf.Tensor, ...], own: tuple[tf.Tensor, ...]
-        ) -> tuple[tf.Tensor, ...]:
-            dh, c_to_h, kept, *slope = own
-            dh += after[0] @ transposed
-            dc = after[1] * kept + dh * c_to_h
-            return tf.concat([d * s for d, s in zip((dc, dc, dc, dh), slope, strict=True)], 1), dc
+        return states, gradient
 
-        kept = tf.concat([f[1:], tf.ones_like(f[:1])], axis=0)
-        steps = (dh, o * (1 - squashed * squashed), kept, *slopes)
-        d_gates, _ = tf.scan(step_back, steps, (tf.zeros_like(projected[0]), dc), reverse=True)
-        return d_gates, _summed_outer(_earlier(h), d_gates)
-
-    return (h, c[-1]), gradient
+    return unroll(*arguments)
 
 
-def _gru(projected: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, keep_gates: bool) -> Unrolled:
-    def step(before: tuple[tf.Tensor, ...], inputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        x_z, x_r, x_n = tf.split(inputs, 3, axis=1)
-        h_z, h_r, h_n = tf.split(tf.nn.bias_add(before[0] @ kernel, bias), 3, axis=1)
-        z, r = tf.sigmoid(x_z + h_z), tf.sigmoid(x_r + h_r)
-        n = tf.tanh(x_n + r * h_n)
-        return n + z * (before[0] - n), *((z, r, n, h_n) if keep_gates else ())
+def _forward(
+    gates: Gates,
+    steps: tf.Tensor,
+    projected: tf.Tensor,
+    kernel: tf.Tensor,
+    bias: tf.Tensor | None = None,
+    *,
+    keep_values: bool,
+) -> tuple[Tensors, list[tf.TensorArray]]:
+    """`steps`, `[length, batch]`, says which rows of `projected` each step reads."""
+    length, batch = tf.unstack(tf.shape(steps))
 
-    zeros = _zero_state(projected, kernel)
-    h, *gates = tf.scan(step, projected, (zeros,) * (5 if keep_gates else 1))
+    def step(t: tf.Tensor, before: Tensors, states: Any, values: Any) -> Any:
+        from_h = before[0] @ kernel if bias is None else tf.nn.bias_add(before[0] @ kernel, bias)
+        after, own = gates.forward(tf.gather(projected, steps[t]), from_h, before)
+        values = _written(values, t, own) if keep_values else values
+        return t + 1, after, _written(states, t + 1, after), values
 
-    def gradient(dh: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        z, r, n, h_n = gates
-        before, transposed = _earlier(h), tf.transpose(kernel)
-        n_slope = (1 - z) * (1 - n * n)
-        slopes = [(before - n) * z * (1 - z), n_slope * h_n * r * (1 - r), n_slope * r]
-
-        def step_back(
-            after: tuple[tf.Tensor, ...], own: tuple[tf.Tensor, ...]
-        ) -> tuple[tf.Tensor, ...]:
-            dh, kept, *slope = own
-            dh += after[0] @ transposed + after[1] * kept
-            return tf.concat([dh * s for s in slope], 1), dh
-
-        steps = (dh, _later(z), *slopes)
-        d_gates, dh = tf.scan(step_back, steps, (tf.zeros_like(projected[0]), zeros), reverse=True)
-        d_projected = tf.concat([d_gates[..., : 2 * kernel.shape[0]], dh * n_slope], axis=2)
-        return d_projected, _summed_outer(before, d_gates), tf.reduce_sum(d_gates, axis=[0, 1])
-
-    return (h,), gradient
+    first = (tf.zeros([batch, kernel.shape[0]]),) * gates.states
+    states = _written(_arrays(gates.states, length + 1), 0, first)
+    values = _arrays(gates.values if keep_values else 0, length)
+    *_, states, values = tf.while_loop(lambda t, *_: t < length, step, (0, first, states, values))
+    return tuple(each.stack() for each in states), values
 
 
-def _zero_state(projected: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    return tf.zeros([tf.shape(projected)[1], kernel.shape[0]])
+def _backward(
+    gates: Gates, d_states: Tensors, values: list[tf.TensorArray], kernel: tf.Tensor
+) -> Tensors:
+    """The gradients of the projections, `[length, batch, width]`."""
+    length, transposed = tf.shape(d_states[0])[0] - 1, tf.transpose(kernel)
+
+    def step(t: tf.Tensor, carried: Tensors, d_projections: Any) -> Any:
+        d_after = tuple(own[t + 1] + later for own, later in zip(d_states, carried, strict=True))
+        own, (dh, *others) = gates.backward(d_after, tuple(each.read(t) for each in values))
+        return t - 1, (dh + own[-1] @ transposed, *others), _written(d_projections, t, own)
+
+    nothing = tuple(tf.zeros_like(each[0]) for each in d_states)
+    start = (length - 1, nothing, _arrays(gates.projections, length))
+    *_, d_projections = tf.while_loop(lambda t, *_: t >= 0, step, start)
+    return tuple(each.stack() for each in d_projections)
 
 
-def _earlier(x: tf.Tensor) -> tf.Tensor:
-    """At each step, the step before's value."""
-    return tf.concat([tf.zeros_like(x[:1]), x[:-1]], axis=0)
+def _arrays(count: int, length: tf.Tensor) -> list[tf.TensorArray]:
+    return [tf.TensorArray(tf.float32, length) for _ in range(count)]
 
 
-def _later(x: tf.Tensor) -> tf.Tensor:
-    return tf.concat([x[1:], tf.zeros_like(x[:1])], axis=0)
+def _written(
+    arrays: Sequence[tf.TensorArray], index: tf.Tensor | int, tensors: Tensors
+) -> list[tf.TensorArray]:
+    return [array.write(index, tensor) for array, tensor in zip(arrays, tensors, strict=True)]
 
 
 def _flat(x: tf.Tensor) -> tf.Tensor:
     return tf.reshape(x, [-1, x.shape[-1]])
-
-
-def _matmul(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(_flat(x) @ kernel, [tf.shape(x)[0], tf.shape(x)[1], kernel.shape[1]])
-
-
-def _summed_outer(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    return tf.matmul(_flat(a), _flat(b), transpose_a=True)

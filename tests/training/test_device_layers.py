@@ -18,9 +18,10 @@ RIGHT_PADDED = np.int32([[1, 2, 3, 4, 5], [6, 0, 0, 0, 0], [2, 4, 6, 0, 0]])
 WITH_HOLES = np.int32([[0, 0, 3, 4, 5], [6, 0, 0, 1, 0], [0, 0, 0, 0, 0]])
 
 
-def around(rnn, with_initial_state=False, **options):
+def around(rnn, with_initial_state=False, from_ids=True, **options):
     ids = keras.Input((None,), dtype="int32")
     x = layers.Embedding(7, 3, mask_zero=True)(ids)
+    x = x if from_ids else layers.Dense(3)(x)
     state = [layers.Dense(2)(x[:, 0])] * 2 if with_initial_state else None
     outputs = keras.tree.flatten(layers.Bidirectional(rnn, **options)(x, initial_state=state))
     if rnn.return_sequences:
@@ -40,10 +41,14 @@ def outputs_and_gradients(model, weights, ids, training):
 @pytest.mark.parametrize("kind", [layers.LSTM, layers.GRU])
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("sequences", [False, True])
-def test_outputs_states_and_gradients_are_keras_own_under_any_mask(kind, training, sequences):
-    stock = around(kind(2, return_sequences=sequences, return_state=sequences))
+@pytest.mark.parametrize("from_ids", [False, True])
+def test_outputs_states_and_gradients_are_keras_own_under_any_mask(
+    kind, training, sequences, from_ids
+):
+    stock = around(kind(2, return_sequences=sequences, return_state=sequences), from_ids=from_ids)
     fast, weights = with_device_layers(stock), stock.trainable_weights
-    assert CpuBidirectional in map(type, fast.layers)
+    (replacement,) = (layer for layer in fast.layers if type(layer) is CpuBidirectional)
+    assert (replacement.embedding is not None) == from_ids
     traced = tf.function(
         lambda ids: outputs_and_gradients(fast, weights, ids, training),
         input_signature=[tf.TensorSpec([None, None], tf.int32)],
