@@ -19,6 +19,7 @@ from keras import layers
 
 from nli_apps.commands import App
 from nli_apps.flag_parsing import training_settings
+from nli_apps.garbage import rare_collections
 from nli_apps.messages import shown_on_stderr
 from nli_apps.settings.autosum import Architecture, AutosumSettings, ChatReading
 from nli_layers import (
@@ -43,7 +44,6 @@ from nli_layers.tasks.summaries.summarizer import Decoding, Reranking, Summarize
 from nli_layers.tasks.task import StrPath
 from nli_layers.text.vocabulary import VocabularyLimits
 from nli_layers.training.cluster import Cluster
-from nli_layers.training.garbage import rare_collections
 from nli_layers.training.repeatable import seeded
 from nli_layers.training.settings import TrainingSettings
 

@@ -1,7 +1,9 @@
 """The command line. It checks the flags, and only then imports TensorFlow and runs the command."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import importlib.util
 import logging
 import os
@@ -11,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from nli_apps.flag_parsing import parse, spelled_as_flags
+from nli_apps.garbage import rare_collections
 from nli_apps.settings.autosum import AutosumSettings
 from nli_apps.settings.schema import SettingError
 from nli_apps.settings.shared import AppSettings
@@ -35,6 +38,7 @@ def autosum() -> None:
     main(AutosumSettings)
 
 
+@rare_collections()
 def main(kind: type[AppSettings]) -> None:
     """Runs the command in `sys.argv`."""
     # Results are UTF-8, whatever the locale.
@@ -49,6 +53,8 @@ def main(kind: type[AppSettings]) -> None:
 
     if missing := [name for name in NEEDED if not importlib.util.find_spec(name)]:
         _fail(NOT_INSTALLED.format(" and ".join(missing)))
+    # Otherwise Python spends most of a second on the way out, looking for cycles in TensorFlow.
+    atexit.register(gc.freeze)
     with _quiet_start():
         from nli_apps.messages import shown_on_stderr
         from nli_layers.training.precision import misses_a_gpu

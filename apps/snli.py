@@ -20,6 +20,7 @@ from keras import layers
 
 from nli_apps.commands import App
 from nli_apps.flag_parsing import training_settings
+from nli_apps.garbage import rare_collections
 from nli_apps.messages import shown_on_stderr
 from nli_apps.settings.snli import PRETRAINED_LEARNING_RATE, Architecture, PairReading, SnliSettings
 from nli_layers import (
@@ -48,7 +49,6 @@ from nli_layers.tasks.run import Run, RunSettings
 from nli_layers.tasks.task import StrPath
 from nli_layers.text.vocabulary import VocabularyLimits
 from nli_layers.training.cluster import Cluster
-from nli_layers.training.garbage import rare_collections
 from nli_layers.training.repeatable import seeded
 from nli_layers.training.settings import TrainingSettings
 

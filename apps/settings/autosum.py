@@ -37,7 +37,11 @@ class ChatText:
     asker_tags: list[str] = setting([], "More names that tag the asker's turns.", formerly=[])
     answerer_tags: list[str] = setting([], "More names that tag the answerer's turns.", formerly=[])
     chat_rules: int = setting(
-        2, "1 reads and quotes chats as models before 0.6 do.", least=1, most=2, formerly=1
+        2,
+        "1 knows only AutoMaster's two speaker tags; see docs/autosum.md.",
+        least=1,
+        most=2,
+        formerly=1,
     )
 
 

@@ -63,10 +63,22 @@ class Training:
         least=1,
     )
     batch_size: int = setting({"snli": 64, "autosum": 16}, "Rows in a step.", least=1)
+    min_batches: int = setting(
+        1,
+        "A small file gets smaller batches, so that an epoch has about this many.",
+        least=1,
+        formerly=1,
+    )
     pool_batches: int = setting(
         100, "Batches whose rows are sorted together, to save padding.", least=1, formerly=100
     )
-    learning_rate: float = setting(0.002, "Adam's highest rate.")
+    optimizer: str = setting(
+        "adam",
+        "muon orthogonalises each matrix's update, and leaves the other weights to Adam.",
+        choices=["adam", "muon"],
+        formerly="adam",
+    )
+    learning_rate: float = setting(0.002, "The optimiser's highest rate.")
     schedule: str = setting(
         "linear", "How the rate falls.", choices=["linear", "cosine", "step", "constant"]
     )
@@ -75,7 +87,7 @@ class Training:
     final_epochs: int = setting(0, "Further epochs at --final_learning_rate.")
     final_learning_rate: float = setting(0.00001, "The rate of the final epochs.")
     weight_decay: float = setting(
-        0, "AdamW's decay of the kernels: not of biases, gains or embeddings.", formerly=0.0
+        0, "Decoupled decay of the kernels: not of biases, gains or embeddings.", formerly=0.0
     )
     clip_norm: float = setting(5.0, "The global norm that gradients are clipped to; 0 for none.")
     patience: int = setting(3, "Stop after this many dev checks without a best; 0 never.")

@@ -10,7 +10,9 @@ class TrainingSettings:
 
     epochs: int
     batch_size: int
+    min_batches: int
     pool_batches: int
+    optimizer: str
     learning_rate: float
     schedule: str
     warmup: float

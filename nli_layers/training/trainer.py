@@ -16,9 +16,9 @@ import tensorflow as tf
 
 from nli_layers.data.batches import Batch, Examples, Tensors
 from nli_layers.errors import InputError
-from nli_layers.training.adam import FusedAdam
 from nli_layers.training.cluster import Cluster, Share, sum_over_replicas
 from nli_layers.training.monitor import Monitor, dev_metrics, shown
+from nli_layers.training.optimizers import new_optimizer
 from nli_layers.training.run_folder import Progress, RunFolder
 from nli_layers.training.settings import TrainingSettings
 from nli_layers.training.traced_step import TracedStep
@@ -63,20 +63,20 @@ class Trainer:
         self.objective, self.settings, self.run = objective, settings, run
         self.examples = examples = objective.examples
         self.cluster = cluster or Cluster()
-        self.steps_per_epoch = math.ceil(len(examples) / settings.batch_size)
+        self.batch_size = min(settings.batch_size, math.ceil(len(examples) / settings.min_batches))
+        self.steps_per_epoch = math.ceil(len(examples) / self.batch_size)
         model = objective.model
         with self.cluster.strategy.scope():
-            self.optimizer = self._adam = FusedAdam(weight_decay=settings.weight_decay or None)
-            self._adam.exclude_from_weight_decay(
-                [weight for weight in model.trainable_variables if "kernel" not in weight.name]
+            self.optimizer = self._unscaled = new_optimizer(
+                settings.optimizer, settings.weight_decay, model.trainable_variables
             )
             if model.dtype_policy.name == "mixed_float16":
-                self.optimizer = keras.optimizers.LossScaleOptimizer(self._adam)
+                self.optimizer = keras.optimizers.LossScaleOptimizer(self._unscaled)
             self.optimizer.build(model.trainable_variables)
         # Unlike `weights`, `variables` includes dropout's seed state.
         self._state = [*model.variables, *self.optimizer.variables]
         self.progress = self._restore()
-        self.step = TracedStep(self._update, examples.looped, settings.batch_size)
+        self.step = TracedStep(self._update, examples.looped, self.batch_size)
 
     @property
     def total_steps(self) -> int:
@@ -149,7 +149,7 @@ class Trainer:
             finished, position = divmod(self.progress.step, self.steps_per_epoch)
             random = np.random.default_rng([settings.seed, finished])
             batches = self.examples.bucketed(
-                settings.batch_size, random, finished, settings.pool_batches
+                self.batch_size, random, finished, settings.pool_batches
             )
             for rows in batches[position:]:
                 yield finished + 1, self.examples.batch(rows)
@@ -163,8 +163,8 @@ class Trainer:
             rate = settings.rate(step, self.steps_per_epoch)
         done = min(step / (settings.epochs * self.steps_per_epoch), 1.0)
         metrics = {name: float(x) for name, x in self.step(batch, step, done, rate).items()}
-        # Loss scaling skips a step whose gradients overflow; plain Adam has applied them.
-        applied = metrics["gradient_norm"] if self.optimizer is self._adam else 0.0
+        # Loss scaling skips a step whose gradients overflow; without it they were applied.
+        applied = metrics["gradient_norm"] if self.optimizer is self._unscaled else 0.0
         if not math.isfinite(metrics["loss"] + applied):
             model = self.run.model
             kept = f"{model} keeps the best model so far. " if model.exists() else ""
@@ -205,7 +205,7 @@ class Trainer:
             return metrics | {"gradient_norm": norm}
 
         strategy = self.cluster.strategy
-        self._adam.learning_rate = rate
+        self._unscaled.learning_rate = rate
         each = strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
         return strategy.experimental_local_results(each)[0]
 

@@ -19,7 +19,12 @@ pytestmark = pytest.mark.usefixtures("no_report")
 # Neither file divides into even shares, and each ends in a batch of one row.
 SHARED = ["--units=4", "--embedding_width=6", "--dropout=0", "--epochs=2", "--clip_norm=0.05"]
 FLAGS = {
-    "snli": ["--architecture=attention", "--head_dropout=0", "--batch_size=149"],
+    "snli": [
+        "--architecture=attention",
+        "--head_dropout=0",
+        "--batch_size=149",
+        "--optimizer=muon",
+    ],
     "autosum": [
         *("--batch_size=7", "--attention_units=4", "--max_length=4", "--end_weight=2"),
         *("--teacher_forcing=0.5", "--coverage_weight=1"),

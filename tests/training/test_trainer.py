@@ -72,6 +72,29 @@ def test_only_kernels_decay(tmp_path):
     np.testing.assert_allclose(weights, [1, 1 - 0.1, 1 - 0.05 - 0.1, 1 - 0.1], atol=1e-5)
 
 
+def test_muon_steps_about_equally_far_along_a_steep_and_a_shallow_direction(tmp_path):
+    toy, x = Toy(), keras.Input((2,))
+    toy.model = keras.Model(x, keras.layers.Dense(2, use_bias=False, kernel_initializer="zeros")(x))
+    [kernel] = toy.model.weights
+    # This gradient's singular values are 21 and 1. Adam's first step would have 2 and 0.
+    gradient = tf.constant([[11.0, 10], [10, 11]])
+    toy.metrics = lambda *_: {"loss": tf.reduce_sum(kernel * gradient)}
+    run = trainer(toy, tmp_path, optimizer="muon")
+    run.train_on(*next(run.batches())[::-1])
+    shorter, longer = np.linalg.eigvalsh(-kernel.numpy())
+    assert 0 < longer < 2 * shorter
+
+
+@pytest.mark.parametrize(("min_batches", "sizes"), [(1, [2] * 3), (3, [2] * 3), (50, [1] * 6)])
+def test_a_small_file_gets_smaller_batches(tmp_path, min_batches, sizes):
+    run = trainer(Toy(), tmp_path, epochs=1, min_batches=min_batches)
+    seen = []
+    for epoch, batch in run.batches():
+        run.train_on(batch, epoch)
+        seen.append(len(batch["x"]))
+    assert seen == sizes
+
+
 @pytest.mark.parametrize(
     ("settings", "factors"),
     [

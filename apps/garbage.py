@@ -1,4 +1,4 @@
-"""Spares a run Python's search for reference cycles."""
+"""Spares the apps Python's search for reference cycles."""
 
 import contextlib
 import gc
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def rare_collections() -> Iterator[None]:
-    """Rows and graphs are millions of long-lived objects, and searching them often is slow."""
+    """Modules, rows and graphs are millions of long-lived objects, which are slow to search."""
     before = gc.get_threshold()
     gc.set_threshold(100_000)
     try:
