@@ -23,7 +23,7 @@ FLAGS = {
         "--architecture=attention",
         "--head_dropout=0",
         "--batch_size=149",
-        "--optimizer=muon",
+        *("--optimizer=muon", "--weight_decay=0.5"),
     ],
     "autosum": [
         *("--batch_size=7", "--attention_units=4", "--max_length=4", "--end_weight=2"),

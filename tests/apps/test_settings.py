@@ -21,7 +21,7 @@ def settings(flagfile=None, **keywords):
 
 def test_a_keyword_overrides_the_flagfile_which_overrides_the_default():
     found = settings("builtin:flags/snli.cfg", epochs=7)
-    assert (found.epochs, found.batch_size, found.patience) == (7, 128, 3)
+    assert (found.epochs, found.batch_size, found.patience) == (7, 256, 3)
     assert {"epochs", "batch_size"} <= found.given and "patience" not in found.given
 
 

@@ -72,9 +72,12 @@ def test_only_kernels_decay(tmp_path):
     np.testing.assert_allclose(weights, [1, 1 - 0.1, 1 - 0.05 - 0.1, 1 - 0.1], atol=1e-5)
 
 
-def test_muon_steps_about_equally_far_along_a_steep_and_a_shallow_direction(tmp_path):
-    toy, x = Toy(), keras.Input((2,))
-    toy.model = keras.Model(x, keras.layers.Dense(2, use_bias=False, kernel_initializer="zeros")(x))
+@pytest.mark.parametrize("precision", ["float32", "mixed_float16"])
+def test_muon_steps_about_equally_far_along_a_steep_and_a_shallow_direction(tmp_path, precision):
+    with dtype_policy(precision):
+        toy, x = Toy(), keras.Input((2,))
+        dense = keras.layers.Dense(2, use_bias=False, kernel_initializer="zeros")
+        toy.model = keras.Model(x, dense(x))
     [kernel] = toy.model.weights
     # This gradient's singular values are 21 and 1. Adam's first step would have 2 and 0.
     gradient = tf.constant([[11.0, 10], [10, 11]])
