@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-Tensors = tuple[tf.Tensor, ...]
+TensorTuple = tuple[tf.Tensor, ...]
 
 
 class Gates(NamedTuple):
@@ -19,14 +19,16 @@ class Gates(NamedTuple):
         states, values, projections: How many tensors each of those tuples has.
     """
 
-    forward: Callable[[tf.Tensor, tf.Tensor, Tensors], tuple[Tensors, Tensors]]
-    backward: Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
+    forward: Callable[[tf.Tensor, tf.Tensor, TensorTuple], tuple[TensorTuple, TensorTuple]]
+    backward: Callable[[TensorTuple, TensorTuple], tuple[TensorTuple, TensorTuple]]
     states: int
     values: int
     projections: int
 
 
-def _lstm_forward(from_x: tf.Tensor, from_h: tf.Tensor, states: Tensors) -> tuple[Tensors, Tensors]:
+def _lstm_forward(
+    from_x: tf.Tensor, from_h: tf.Tensor, states: TensorTuple
+) -> tuple[TensorTuple, TensorTuple]:
     _, c_before = states
     i, f, g, o = tf.split(from_x + from_h, 4, axis=1)
     i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
@@ -35,7 +37,7 @@ def _lstm_forward(from_x: tf.Tensor, from_h: tf.Tensor, states: Tensors) -> tupl
     return (o * squashed, c), (i, f, g, o, c_before, squashed)
 
 
-def _lstm_backward(d_states: Tensors, values: Tensors) -> tuple[Tensors, Tensors]:
+def _lstm_backward(d_states: TensorTuple, values: TensorTuple) -> tuple[TensorTuple, TensorTuple]:
     (dh, dc), (i, f, g, o, c_before, squashed) = d_states, values
     dc += _through_tanh(squashed, dh * o)
     d_gates = [
@@ -47,7 +49,9 @@ def _lstm_backward(d_states: Tensors, values: Tensors) -> tuple[Tensors, Tensors
     return (tf.concat(d_gates, axis=1),), (tf.zeros_like(dh), dc * f)
 
 
-def _gru_forward(from_x: tf.Tensor, from_h: tf.Tensor, states: Tensors) -> tuple[Tensors, Tensors]:
+def _gru_forward(
+    from_x: tf.Tensor, from_h: tf.Tensor, states: TensorTuple
+) -> tuple[TensorTuple, TensorTuple]:
     (h_before,) = states
     x_z, x_r, x_n = tf.split(from_x, 3, axis=1)
     h_z, h_r, h_n = tf.split(from_h, 3, axis=1)
@@ -57,7 +61,7 @@ def _gru_forward(from_x: tf.Tensor, from_h: tf.Tensor, states: Tensors) -> tuple
     return (n + z * gap,), (z, r, n, h_n, gap)
 
 
-def _gru_backward(d_states: Tensors, values: Tensors) -> tuple[Tensors, Tensors]:
+def _gru_backward(d_states: TensorTuple, values: TensorTuple) -> tuple[TensorTuple, TensorTuple]:
     (dh,), (z, r, n, h_n, gap) = d_states, values
     dh_before = dh * z
     dn = _through_tanh(n, dh - dh_before)

@@ -12,7 +12,7 @@ import keras
 import tensorflow as tf
 
 from nli_layers.layers.masking import real_before, real_first
-from nli_layers.training.gates import GRU, LSTM, Gates, Tensors
+from nli_layers.training.gates import GRU, LSTM, Gates, TensorTuple
 
 # The settings that these loops compute with.
 HANDLED = {
@@ -112,7 +112,7 @@ def _after(states: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
     return tf.gather(_flat(states), counts * batch + tf.range(batch)[:, None])
 
 
-def _run(rnn: Any, vectors: tf.Tensor, numbers: tf.Tensor, *, training: bool) -> Tensors:
+def _run(rnn: Any, vectors: tf.Tensor, numbers: tf.Tensor, *, training: bool) -> TensorTuple:
     """Each of the cell's states, `[1 + length, batch, units]`, from the zeros that it starts at."""
     cell, steps = rnn.cell, tf.transpose(numbers)
     gates = LSTM if isinstance(rnn, keras.layers.LSTM) else GRU
@@ -127,7 +127,7 @@ def _run(rnn: Any, vectors: tf.Tensor, numbers: tf.Tensor, *, training: bool) ->
     def unroll(projected: tf.Tensor, kernel: tf.Tensor, *biases: tf.Tensor) -> Any:
         states, values = _forward(gates, steps, projected, kernel, *biases, keep_values=True)
 
-        def gradient(*d_states: tf.Tensor) -> Tensors:
+        def gradient(*d_states: tf.Tensor) -> TensorTuple:
             d_projections = _backward(gates, d_states, values, kernel)
             d_from_x, d_from_h = d_projections[0], _flat(d_projections[-1])
             return (
@@ -149,11 +149,11 @@ def _forward(
     bias: tf.Tensor | None = None,
     *,
     keep_values: bool,
-) -> tuple[Tensors, list[tf.TensorArray]]:
+) -> tuple[TensorTuple, list[tf.TensorArray]]:
     """`steps`, `[length, batch]`, says which rows of `projected` each step reads."""
     length, batch = tf.unstack(tf.shape(steps))
 
-    def step(t: tf.Tensor, before: Tensors, states: Any, values: Any) -> Any:
+    def step(t: tf.Tensor, before: TensorTuple, states: Any, values: Any) -> Any:
         from_h = before[0] @ kernel if bias is None else tf.nn.bias_add(before[0] @ kernel, bias)
         after, own = gates.forward(tf.gather(projected, steps[t]), from_h, before)
         values = _written(values, t, own) if keep_values else values
@@ -167,12 +167,12 @@ def _forward(
 
 
 def _backward(
-    gates: Gates, d_states: Tensors, values: list[tf.TensorArray], kernel: tf.Tensor
-) -> Tensors:
+    gates: Gates, d_states: TensorTuple, values: list[tf.TensorArray], kernel: tf.Tensor
+) -> TensorTuple:
     """The gradients of the projections, `[length, batch, width]`."""
     length, transposed = tf.shape(d_states[0])[0] - 1, tf.transpose(kernel)
 
-    def step(t: tf.Tensor, carried: Tensors, d_projections: Any) -> Any:
+    def step(t: tf.Tensor, carried: TensorTuple, d_projections: Any) -> Any:
         d_after = tuple(own[t + 1] + later for own, later in zip(d_states, carried, strict=True))
         own, (dh, *others) = gates.backward(d_after, tuple(each.read(t) for each in values))
         return t - 1, (dh + own[-1] @ transposed, *others), _written(d_projections, t, own)
@@ -188,7 +188,7 @@ def _arrays(count: int, length: tf.Tensor) -> list[tf.TensorArray]:
 
 
 def _written(
-    arrays: Sequence[tf.TensorArray], index: tf.Tensor | int, tensors: Tensors
+    arrays: Sequence[tf.TensorArray], index: tf.Tensor | int, tensors: TensorTuple
 ) -> list[tf.TensorArray]:
     return [array.write(index, tensor) for array, tensor in zip(arrays, tensors, strict=True)]
 
