@@ -176,10 +176,16 @@ class Decoder(keras.layers.Layer, Step):
             memory, source_ids, summary: See `Encoded`, which may also be given whole.
             search: `BeamSearchDecoder` or `SamplingDecoder`.
             prefix, prefix_mask: How each target begins, from its start token on, and the real
-                positions of that. The result leaves it out.
+                positions of that. The result leaves it out. If the embedding has `mask_zero`,
+                zeros are padding by default.
             start_id, end_id, max_length, options: For `search`.
         """
         source = memory if isinstance(memory, Encoded) else Encoded(memory, source_ids, summary)
+        if prefix is not None and prefix_mask is None and self.embedding.mask_zero:
+            prefix_mask = ops.not_equal(prefix, 0)
+            if start_id == 0:
+                first = ops.ones_like(prefix_mask[:, :1])
+                prefix_mask = ops.concatenate([first, prefix_mask[:, 1:]], axis=1)
         prompt = {} if prefix is None else _given(prefix=prefix, prefix_mask=prefix_mask)
         layer = search(self, start_id, end_id, max_length, **options)
         state, constants = self.start(source, max_length, memory_mask)

@@ -53,6 +53,7 @@ class KerasHubStep(keras.layers.Layer):
 @keras.saving.register_keras_serializable(package="nli_layers")
 class CausalStep(KerasHubStep):
     def start(self, inputs: Inputs, start_id: int, max_length: int) -> dict[str, Any]:
+        refuse_wrong_cache(self.language_model)
         prefix, mask = ids_and_mask(inputs, "")
         ids, lengths = left_aligned(prefix, mask, start_id)
         _, cache = self.language_model._build_cache(ids)
@@ -106,6 +107,15 @@ def step_class_of(language_model: keras.Model) -> type[CausalStep | Seq2SeqStep]
         "with a cache like Llama's or BART's. For another, give the search a step function. "
         f"Received: language_model={type(language_model).__name__}"
     )
+
+
+def refuse_wrong_cache(language_model: keras.Model) -> None:
+    if "GPTNeoX" in type(language_model.backbone).__name__:
+        raise ValueError(
+            "GPT-NeoX is not supported: keras-hub's cached call rotates each new token as if it "
+            "were the first, so its scores would be wrong. "
+            f"Received: language_model={type(language_model).__name__}"
+        )
 
 
 def ids_and_mask(inputs: Inputs, side: str) -> tuple[Tensor, Tensor | None]:

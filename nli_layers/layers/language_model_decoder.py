@@ -8,7 +8,12 @@ import keras
 from nli_layers.layers.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.gpt2_step import GPT2Step, is_plain_gpt2
 from nli_layers.layers.hypotheses import Hypotheses
-from nli_layers.layers.keras_hub_steps import Seq2SeqStep, step_class_of
+from nli_layers.layers.keras_hub_steps import (
+    KerasHubStep,
+    Seq2SeqStep,
+    refuse_wrong_cache,
+    step_class_of,
+)
 from nli_layers.layers.masking import Tensor
 from nli_layers.layers.search import Search
 from nli_layers.layers.search_arguments import token_ids
@@ -55,8 +60,9 @@ class LanguageModelDecoder(keras.Model):
         **options: Any,
     ) -> None:
         super().__init__(name=name, autocast=False)
-        kind = GPT2Step if is_plain_gpt2(language_model) else step_class_of(language_model)
-        if start_id is None and kind is Seq2SeqStep:
+        # A stored decoder comes with its step.
+        step = language_model if isinstance(language_model, KerasHubStep) else _step(language_model)
+        if start_id is None and isinstance(step, Seq2SeqStep):
             raise ValueError(
                 "A `Seq2SeqLM` needs the token that its decoder starts with. "
                 "Received: start_id=None"
@@ -65,7 +71,7 @@ class LanguageModelDecoder(keras.Model):
             start_id = min(token_ids("end_id", end_id)[:1], default=0)
         if search is BeamSearchDecoder and options.get("beam_width") != 1:
             options = {"refill": True} | options
-        self.search = search(kind(language_model), start_id, end_id, max_length, **options)
+        self.search = search(step, start_id, end_id, max_length, **options)
         self.built = True
 
     def call(self, inputs: Tensor | Mapping[str, Tensor]) -> Hypotheses:
@@ -93,4 +99,10 @@ class LanguageModelDecoder(keras.Model):
             "search": type(search),
             "name": config["name"],
         }
-        return cls(search.step.language_model, **options)
+        return cls(search.step, **options)
+
+
+def _step(language_model: keras.Model) -> KerasHubStep:
+    kind = GPT2Step if is_plain_gpt2(language_model) else step_class_of(language_model)
+    refuse_wrong_cache(language_model)
+    return kind(language_model)

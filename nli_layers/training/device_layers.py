@@ -31,7 +31,14 @@ def _for_cpu(model: keras.Model) -> dict[keras.Layer, keras.Layer]:
     faster = {x: CpuBidirectional(x) for x in model.layers if CpuBidirectional.handles(x)}
     for layer in model.layers:
         if type(layer) is CrossEncoder and (blocks := CpuBertBlock.for_each_in(layer.backbone)):
-            faster[layer] = CrossEncoder(_replaced(layer.backbone, blocks), name=layer.name)
+            faster[layer] = CrossEncoder(
+                _replaced(layer.backbone, blocks),
+                pad_id=layer.pad_id,
+                separator_id=layer.separator_id,
+                pooled=layer.pooled,
+                name=layer.name,
+                dtype=layer.dtype_policy,
+            )
     return faster
 
 

@@ -107,6 +107,20 @@ def test_prompts_of_different_lengths_go_on_as_the_teacher_forced_targets_do(nam
         assert found.scores[row, 0] == pytest.approx(expected, 1e-4)
 
 
+@pytest.mark.parametrize("start_id", [BEGIN, 0])
+def test_zeros_in_a_prompt_are_padding_if_the_embedding_masks_them(start_id):
+    _, source = example("attention")
+    decoder = DECODERS["attention"](layers.Embedding(VOCAB, WIDTH, mask_zero=True))
+    prefix, search = np.int32([[start_id, 4, 5], [start_id, 4, 0]]), SEARCH | {"start_id": start_id}
+
+    def generate(**prompt):
+        return to_numpy(decoder.generate(*to_tensors(source), **search, **to_tensors(prompt)))
+
+    found, is_real = generate(prefix=prefix), np.array([[True] * 3, [True, True, False]])
+    assert_close(found, generate(prefix=prefix, prefix_mask=is_real))
+    assert found.scores[1, 0] != generate(prefix=prefix, prefix_mask=prefix >= 0).scores[1, 0]
+
+
 def test_a_transformers_short_cache_grows_under_a_search_and_shows_by_hand():
     decoder, source = example("transformer")
     source, options = to_tensors(source), SEARCH | {"max_length": 10, "min_length": 10}

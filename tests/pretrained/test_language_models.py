@@ -6,6 +6,7 @@ import pytest
 from keras_hub import models
 
 import nli_layers as nl
+from nli_layers.layers.keras_hub_steps import CausalStep
 from tests.layers.arrays import assert_close, randomise, softmax, to_numpy, to_tensors
 from tests.manual import python_blocks
 
@@ -94,6 +95,17 @@ def test_mistakes_are_named():
         nl.LanguageModelDecoder(models.GPT2Backbone(**LEARNED), END, NEW)
     with pytest.raises(ValueError, match="needs the token that its decoder starts with"):
         nl.LanguageModelDecoder(SEQ2SEQ["bart"](), END, NEW)
+
+
+def test_gpt_neox_is_refused_and_a_stored_one_opens_but_gives_no_wrong_scores(tmp_path):
+    model = models.GPTNeoXCausalLM(models.GPTNeoXBackbone(**LEARNED, rotary_percentage=1.0))
+    with pytest.raises(ValueError, match="GPT-NeoX is not supported"):
+        nl.LanguageModelDecoder(model, END, NEW)
+    nl.LanguageModelDecoder(CausalStep(model), END, NEW).save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert_close(loaded.get_weights(), model.get_weights())
+    with pytest.raises(ValueError, match="GPT-NeoX is not supported"):
+        loaded.predict_on_batch(INPUTS)
 
 
 def test_the_manuals_greedy_search_with_distilgpt2_writes_what_transformers_writes():

@@ -95,6 +95,17 @@ def test_a_berts_outputs_and_gradients_are_its_own_without_a_power():
     assert_close(traced(), outputs_and_gradients(stock, weights, given, True), 1e-3)
 
 
+@pytest.mark.parametrize("options", [{"pad_id": 1}, {"separator_id": 2}, {"pooled": True}])
+def test_a_faster_cross_encoder_keeps_its_arguments(options):
+    backbone = keras_hub.models.BertBackbone(7, 1, 2, 4, 6, dropout=0, max_sequence_length=12)
+    ids = [keras.Input((None,), dtype="int32") for _ in "ab"]
+    stock = keras.Model(ids, CrossEncoder(backbone, **options)(*ids))
+    stock.set_weights([normal(np.random.default_rng(0), *w.shape) for w in stock.weights])
+    fast, given = with_device_layers(stock), [tf.constant([[3, 0, 4, 1]])] * 2
+    assert fast is not stock
+    assert_close(fast(given), stock(given), 1e-3)
+
+
 @pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
 @pytest.mark.parametrize("convolutional", [False, True])
 def test_on_a_gpu_an_int8_table_is_read_without_an_int8_gather(policy, convolutional, monkeypatch):
