@@ -136,7 +136,7 @@ def train(
     run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), cluster)
     settings = as_started(settings, run)
     start = starting_model(settings.init_from, settings) if settings.init_from else None
-    splits = read_splits(settings, run)
+    splits = read_splits(settings, run, start)
     with run.claimed(settings.identity | build_note(build, build_model), settings.implied, splits):
         objective = new_objective(settings, run, splits, start, build)
         summarizer, progress = run.fit(objective, splits)
@@ -166,12 +166,14 @@ def starting_model(folder: str, settings: AutosumSettings) -> Summarizer:
     return task.changed(**changes) if changes else task
 
 
-def read_splits(settings: AutosumSettings, run: Run) -> Splits:
+def read_splits(settings: AutosumSettings, run: Run, start: Summarizer | None) -> Splits:
     return read_chat_splits(
         APP.reader_for(settings),
         settings.pick(DataSettings),
         run.format_version,
+        start.format if start else settings.pick(ChatFormat),
         settings.chat_rules,
+        quotes=settings.pick(Reranking).quotes or (start is not None and start.quotes),
         drop_pleasantries=settings.drop_pleasantries,
     )
 

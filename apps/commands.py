@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nli_apps.flag_parsing import spelled_as_flags
 from nli_apps.settings.shared import AppSettings
 from nli_layers.atomic import write_json
 from nli_layers.data.cells import Record
@@ -65,7 +66,14 @@ def predict(app: App, settings: AppSettings, *texts: str) -> None:
     rows, task = Spool(input_rows(app.reader_for(settings), settings, texts)), app.load(settings)
     progress = RowProgress(len(rows))
     results = answers(rows, lambda chunk: task.predict(*sides(chunk), on_batch=progress.add))
+    results = (_with_flags(result, settings) for result in results)
     write(results, settings.output, lambda number, result: app.csv_row(task, number, result))
+
+
+def _with_flags(result: Result, settings: AppSettings) -> Result:
+    if "error" not in result:
+        return result
+    return result | {"error": spelled_as_flags(result["error"], type(settings))}
 
 
 def answers(rows: Iterable[Row], answer: Callable[[list[Row]], list[Result]]) -> Iterator[Result]:
@@ -80,7 +88,7 @@ def answers(rows: Iterable[Row], answer: Callable[[list[Row]], list[Result]]) ->
             row_id = {} if row.id is None else {"id": row.id}
             yield row_id | result | ({"error": error} if error else {})
     if cut:
-        log.info("%d of %d rows were cut, since the model does not read that far.", cut, count)
+        log.info("%d of %d rows were cut at a length limit, and have `truncated` set.", cut, count)
     if unanswered:
         log.info("%d of %d rows have no answer (the first: %s).", unanswered, count, first)
 
@@ -89,11 +97,12 @@ def explain(app: App, settings: AppSettings, *texts: str) -> None:
     rows = list(input_rows(app.reader_for(settings), settings, texts, limit=MAX_EXPLAINED_ROWS + 1))
     if len(rows) > MAX_EXPLAINED_ROWS:
         log.info("Explaining the first %d rows.", MAX_EXPLAINED_ROWS)
-    heat_maps = app.load(settings).heat_maps(rows[:MAX_EXPLAINED_ROWS])
+    task = app.load(settings)
+    heat_maps = task.heat_maps(rows[:MAX_EXPLAINED_ROWS])
     if not heat_maps:
-        raise InputError(
-            f"Nothing to show: no row has an answer, or {settings.model} has no attention."
-        )
+        errors = [result["error"] for result in task.predict(*sides(rows)) if "error" in result]
+        cause = errors[0] if errors else f"{settings.model} has no attention"
+        raise InputError(f"Nothing to show: {cause}.")
     if settings.output:
         write_report(Path(settings.output), settings.app, heat_maps=heat_maps)
     else:

@@ -39,7 +39,7 @@ from nli_layers.data.splits import DataSettings, Splits
 from nli_layers.errors import InputError
 from nli_layers.tasks.building import build_note, stored_design
 from nli_layers.tasks.pairs.classifier import PairClassifier
-from nli_layers.tasks.pairs.hugging_face import BertDesign, build_bert
+from nli_layers.tasks.pairs.hugging_face import BertDesign, build_bert, is_hugging_face
 from nli_layers.tasks.pairs.inspection import pair_facts
 from nli_layers.tasks.pairs.objective import PairObjective, PairTraining
 from nli_layers.tasks.pairs.rows import csv_row, pair_reader
@@ -248,6 +248,10 @@ def new_objective(
 ) -> PairObjective:
     """An untrained classifier, or one grown from `start`, with what the run needs to train it."""
     limits, note = settings.pick(VocabularyLimits), build_note(build, build_model)
+    if start and run.format_version < 3 and is_hugging_face(str(settings.init_from)):
+        # Such a stored run goes on reading as much of a premise as it did.
+        stored = start.settings | {"model": start.settings["model"] | {"long_premise": 1000}}
+        start = PairClassifier(start.model, start.vocabularies, stored)
     with seeded(settings.seed):
         if start:
             sized = _rebuilder(start, build)

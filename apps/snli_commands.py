@@ -43,7 +43,7 @@ def audit(settings: SnliSettings) -> None:
         [],
         settings.label_names,
         start.labels if start else [],
-        as_spelled=RunFolder(folder / "fold_1").format_version() == 1,
+        RunFolder(folder / "fold_1").format_version(),
     )
 
     def train(others: list[Row], run_dir: Path) -> PairClassifier:

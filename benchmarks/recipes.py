@@ -23,11 +23,7 @@ def reference_trainer(
     flagfile = f"builtin:flags/{app}_reference.cfg"
     settings = training_settings(kind, flagfile, {"train_data": path, "dev_data": path, **keywords})
     run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), Cluster())
-    splits = (
-        snli.read_splits(settings, run, None)
-        if app == "snli"
-        else autosum.read_splits(settings, run)
-    )
+    splits = module.read_splits(settings, run, None)
     objective = module.new_objective(
         settings, run, splits._replace(train=splits.train[:max_rows]), None
     )

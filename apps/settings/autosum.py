@@ -14,8 +14,8 @@ A model stores its cuts, tags and decoding. Give such a flag to any command to o
 from dataclasses import dataclass
 from typing import Any
 
-from nli_apps.settings.schema import SettingError, setting
-from nli_apps.settings.shared import COMMANDS, AppSettings, Reading, column
+from nli_apps.settings.schema import SettingError, names_in, setting
+from nli_apps.settings.shared import AppSettings, Reading, column, shared_commands
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,12 @@ class AutosumSettings(
 ):
     app = "autosum"
     usage = __doc__
-    commands = COMMANDS
+    commands = shared_commands(
+        training=names_in(Architecture, SummaryTraining),
+        reading=names_in(ChatReading),
+        of_targets={"summary_column"},
+        stored=names_in(ChatText, Decoding, Extraction, Consensus, BeamSearch),
+    )
 
     @property
     def overrides(self) -> dict[str, Any]:
@@ -180,6 +185,7 @@ class AutosumSettings(
         return changes
 
     def check(self, command: str) -> None:
+        self.check_used(command)
         self.check_files(command)
         if command == "train" and not self.train_data:
             raise SettingError("train needs `train_data=FILE`.")

@@ -70,6 +70,10 @@ def settings_in(section: Any) -> Iterator[tuple[str, Any, Setting]]:
             yield field.name, field.type, field.metadata[Setting]
 
 
+def names_in(*sections: Any) -> set[str]:
+    return {name for section in sections for name, _, _ in settings_in(section)}
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """An app's settings. Its class inherits from sections, whose docstrings head `--help`."""

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nli_apps.settings.schema import SettingError, Settings, Source, path, setting
-
-COMMANDS = ("train", "evaluate", "predict", "explain", "inspect", "export")
+from nli_apps.settings.schema import SettingError, Settings, Source, names_in, path, setting
 
 
 def column(name: str) -> Any:
@@ -104,12 +102,38 @@ class Training:
     )
 
 
+def shared_commands(
+    training: set[str], reading: set[str], of_targets: set[str], stored: set[str]
+) -> dict[str, set[str]]:
+    """The commands that both apps have, each with the settings that it uses.
+
+    Args:
+        training, reading: The app's own settings for these jobs.
+        of_targets: Those of `reading` that only a row's label or summary needs.
+        stored: What a model stores, and a command may override.
+    """
+    model, data = {"model", *stored}, {"train_data", "dev_data", "test_data"}
+    answering = model | {"input", "output"} | (reading - of_targets)
+    return {
+        "train": (names_in(Files, Training) - {"model", "input", "report"})
+        | training
+        | reading
+        | stored,
+        "evaluate": model | reading | {"test_data", "output", "report"},
+        "predict": answering,
+        "explain": answering,
+        "inspect": (answering | data | of_targets) - {"skip_bad_rows"},
+        "export": model | {"export_dir"},
+    }
+
+
 @dataclass(frozen=True)
 class AppSettings(Files, Training, Settings, abc.ABC):
     """What both apps do with their settings."""
 
     usage: ClassVar[str]
-    commands: ClassVar[tuple[str, ...]]
+    # Each command, with the settings that it uses.
+    commands: ClassVar[dict[str, set[str]]]
     # For the commands that take texts, how many.
     text_counts: ClassVar[dict[str, int]] = {"predict": 2, "explain": 2}
 
@@ -121,6 +145,19 @@ class AppSettings(Files, Training, Settings, abc.ABC):
     @abc.abstractmethod
     def check(self, command: str) -> None:
         """Raises `SettingError` for settings that do not go together, or with the command."""
+
+    def check_used(self, command: str) -> None:
+        """A setting that would be ignored is refused: whoever gave it expects an effect."""
+        if command == "train" and "model" in self.given:
+            raise SettingError(
+                "train takes no `model`. It starts from `init_from`, and fills `run_dir`."
+            )
+        if unused := sorted(self.given - self.commands[command]):
+            users = [name for name, used in self.commands.items() if unused[0] in used]
+            raise SettingError(
+                f"{command} does not use {', '.join(f'`{name}`' for name in unused)}. "
+                f"`{unused[0]}` is for {', '.join(users)}."
+            )
 
     def check_files(self, command: str) -> None:
         if command == "explain" and not (self.output or ".html").lower().endswith(
@@ -138,10 +175,6 @@ class AppSettings(Files, Training, Settings, abc.ABC):
             raise SettingError("evaluate needs `test_data=FILE`.")
         if command == "export" and not self.export_dir:
             raise SettingError("export needs `export_dir`.")
-        if command == "train" and "model" in self.given:
-            raise SettingError(
-                "train takes no `model`. It starts from `init_from`, and fills `run_dir`."
-            )
         if len(self.train_weights) not in (0, len(self.train_data)):
             raise SettingError("`train_weights` needs one entry for each file of `train_data`.")
         if not all(re.fullmatch(r"\d*\.?\d+", w) and float(w) for w in self.train_weights):

@@ -20,8 +20,8 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
-from nli_apps.settings.schema import SettingError, Source, path, setting
-from nli_apps.settings.shared import COMMANDS, AppSettings, Reading, column
+from nli_apps.settings.schema import SettingError, Source, names_in, path, setting
+from nli_apps.settings.shared import AppSettings, Reading, column, shared_commands
 
 ENHANCE_TERMS = ["x", "aligned", "difference", "product"]
 # The usual default wipes out what a pretrained encoder knows, and leaves it at chance.
@@ -146,11 +146,27 @@ class Classify:
     text_column: str | None = setting(None, "The text column's name or position.", identity=False)
 
 
+def _commands() -> dict[str, set[str]]:
+    of_labels = {"label_column", "label_names", "label_map"}
+    shared = shared_commands(
+        names_in(Architecture, PairTraining), names_in(PairReading), of_labels, stored=set()
+    )
+    # audit trains on one file's gold labels, makes its own splits, and exports nothing.
+    not_for_folds = {"dev_data", "test_data", "export_dir", "train_weights"}
+    not_for_folds |= {"teacher_data", "teacher_weight"}
+    return shared | {
+        "inspect": shared["inspect"] | {"max_train_tokens"},
+        "classify": names_in(Reading, Classify) | {"model", "input", "output"},
+        "audit": (shared["train"] - not_for_folds) | names_in(Audit) | {"input"},
+        "augment": shared["predict"] | names_in(Augment) | {"train_data", "seed"},
+    }
+
+
 @dataclass(frozen=True)
 class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment, Audit, Classify):
     app = "snli"
     usage = __doc__
-    commands = (*COMMANDS, "classify", "audit", "augment")
+    commands = _commands()
     text_counts: ClassVar = {**AppSettings.text_counts, "classify": 1}
 
     @property
@@ -162,6 +178,7 @@ class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment
         return self.cleaned or os.path.join(self.audit_dir, "cleaned.jsonl")
 
     def check(self, command: str) -> None:
+        self.check_used(command)
         self.check_files(command)
         self._check_data(command)
         self._check_model()
@@ -176,8 +193,6 @@ class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment
             raise SettingError("`teacher_data` needs one entry for each file of `train_data`.")
         if command in ("audit", "augment") and len(self.train_data) + bool(self.input) != 1:
             raise SettingError(f"{command} reads one file: give `input=FILE`.")
-        if command == "audit" and self.teacher_data:
-            raise SettingError("audit judges gold labels, and takes no `teacher_data`.")
         to_train_on = self.output if command == "augment" else self.cleaned
         if (to_train_on or "").lower().endswith((".csv", ".tsv")):
             raise SettingError(f"{to_train_on} would hold JSON Lines. Name it FILE.jsonl.")

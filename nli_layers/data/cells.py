@@ -3,8 +3,9 @@
 import ast
 import contextlib
 import dataclasses
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from nli_layers.data.columns import Columns
@@ -25,9 +26,8 @@ class Record:
 
 
 def to_record(location: str, values: Mapping[str, Any], columns: Columns) -> Record:
-    lists = {field: _printed_list(values[field]) for field in columns.lists if field in values}
     try:
-        fields = {field: cell_text(field, x, columns) for field, x in {**values, **lists}.items()}
+        fields = {field: cell_text(field, x, columns) for field, x in values.items()}
     except ValueError as error:
         return Record(location, fault=str(error))
     for field, text in fields.items():
@@ -41,7 +41,7 @@ def to_record(location: str, values: Mapping[str, Any], columns: Columns) -> Rec
 def cell_text(field: str, value: Any, columns: Columns) -> str:
     """A missing value is empty, and a number is its digits. Raises `ValueError` for the rest."""
     if isinstance(value, str):
-        text = value
+        text = _unprinted(value, columns.lists[field]) if field in columns.lists else value
     elif isinstance(value, bytes):
         text = value.decode(errors="replace")
     elif not isinstance(value, Iterable):
@@ -54,9 +54,12 @@ def cell_text(field: str, value: Any, columns: Columns) -> str:
     return (text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)).strip()
 
 
-def _printed_list(value: Any) -> Any:
-    """A list of strings or dictionaries that pandas wrote into a table's cell; or else `value`."""
-    if isinstance(value, str) and re.match(r"""\[\s*["'{]""", value):
-        with contextlib.suppress(SyntaxError, TypeError, ValueError, MemoryError, RecursionError):
-            return ast.literal_eval(value)
-    return value
+def _unprinted(text: str, join: Callable[[Sequence[Any]], str]) -> str:
+    """Reads a list that JSON or pandas wrote into a cell. Any other text stays as it is."""
+    if re.match(r"""\[\s*["'{]""", text):
+        for parse in (json.loads, ast.literal_eval):
+            with contextlib.suppress(
+                SyntaxError, TypeError, ValueError, MemoryError, RecursionError
+            ):
+                return join(parse(text))
+    return text

@@ -24,10 +24,12 @@ class Columns:
 
     Attributes:
         names: Each field's usual column names, the preferred one first.
+        only_beside: Usual names that count only if the file has this other column too.
         texts: The fields without which a row cannot be read.
         order: The fields of a row that is a tuple: two texts, and the target.
         lists: For each field that may hold a list, how the list becomes text.
         prefixes: A column that starts with one of these is a field, under its `canonical` name.
+        reads_lines: Whether a plain text file holds a row on each line.
         chosen: The user's own names for some fields, which must then exist.
         required: Further fields that must exist this time.
         ignored: Fields that are not read this time.
@@ -38,6 +40,8 @@ class Columns:
     order: tuple[str, ...] = ()
     lists: Mapping[str, Callable[[Sequence[Any]], str]] = dataclasses.field(default_factory=dict)
     prefixes: tuple[str, ...] = ()
+    only_beside: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    reads_lines: bool = False
     chosen: Mapping[str, str] = dataclasses.field(default_factory=dict)
     required: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
@@ -76,6 +80,8 @@ class Columns:
         present = [canonical(name) for name in header]
         found = {name: at for at, name in enumerate(present) if name.startswith(self.prefixes)}
         for field, names in self._wanted.items():
+            if field not in self.chosen:
+                names = [x for x in names if canonical(self.only_beside.get(x, x)) in present]
             if matches := [name for name in map(canonical, names) if name in present]:
                 found[field] = present.index(matches[0])
         return found
@@ -89,8 +95,10 @@ class Columns:
         for field in self.needed:
             if field not in found:
                 shown = ", ".join(name[:40] for name in header[:20])
+                names = self._wanted[field]
+                names = [x for x in names if x not in self.only_beside] or names
                 return (
-                    f"no {field} column ({' or '.join(self._wanted[field])}) among: {shown}. "
+                    f"no {field} column ({' or '.join(names)}) among: {shown}. "
                     f"Give its name or its position with `{field}_column`"
                 )
         for position in found.values():

@@ -1,15 +1,16 @@
-"""Records from CSV and TSV, in which a stray quote costs no other row."""
+"""Records from CSV and TSV, in which a stray quote costs no other row; and from plain lines."""
 
 import collections
 import csv
 import dataclasses
 import enum
 import itertools
+import logging
 import re
 from collections.abc import Iterator, Sequence
 
 from nli_layers.data import files
-from nli_layers.data.cells import MAX_FIELD_CHARACTERS, Record
+from nli_layers.data.cells import MAX_FIELD_CHARACTERS, Record, to_record
 from nli_layers.data.columns import Columns, canonical
 from nli_layers.data.tables import (
     TOP_LINES,
@@ -23,6 +24,10 @@ from nli_layers.errors import InputError
 
 # Those that are rarer in prose come first, and win a tie.
 DELIMITERS = "\t;,|"
+# A header, whatever its names: single words, with no space after the delimiter.
+_NAMES = re.compile(r'[\w"-]*(?:[,;|][\w"-]+)+\s*', re.ASCII)
+
+log = logging.getLogger(__name__)
 
 
 class _Quoting(enum.Enum):
@@ -108,7 +113,10 @@ class _Table:
 
 
 def delimited_records(text: files.Text, columns: Columns) -> Iterator[Record]:
-    table = _find_table(text, columns)
+    top = [line[:100_000] for line in itertools.islice(text.lines(), TOP_LINES)]
+    if _is_plain_text(text.name, top, columns):
+        return _line_records(text, columns)
+    table = _find_table(text, top, columns)
     kinds = collections.Counter(quoting for *_, quoting in table.rows())
     bad = sum(kinds[kind] for kind in _BAD_QUOTING)
     # Only a program that quotes with care writes cells of several lines.
@@ -126,15 +134,36 @@ def delimited_records(text: files.Text, columns: Columns) -> Iterator[Record]:
     return table_records(text.name, located(), table.header, columns)
 
 
-def _find_table(text: files.Text, columns: Columns) -> _Table:
-    lines = [line[:100_000] for line in itertools.islice(text.lines(), TOP_LINES)]
+def _is_plain_text(name: str, top: Sequence[str], columns: Columns) -> bool:
+    """Whether each line is one text, commas and all: one is wanted, and nothing shows a table."""
+    if not (columns.reads_lines or columns.numbers) or len(columns.needed) > 1:
+        return False
+    if set(columns.chosen.values()) - {"1"} or re.search(r"\.[ct]sv(\.gz)?$", name.lower()):
+        return False
+    first = next(filter(str.strip, top), "")
+    has_header = any(columns.knows(cell.strip('"\r\n')) for cell in re.split("[,;|]", first))
+    return not has_header and not any("\t" in x.strip() or _NAMES.fullmatch(x) for x in top)
+
+
+def _line_records(text: files.Text, columns: Columns) -> Iterator[Record]:
+    [field] = columns.needed
+    log.info("%s is read as one %s on each line.", text.name, field)
+    for number, line in enumerate(text.lines(), start=1):
+        if line.strip():
+            yield to_record(f"{text.name}, line {number}", {field: line}, columns)
+
+
+def _find_table(text: files.Text, lines: Sequence[str], columns: Columns) -> _Table:
     tops = {
         delimiter: [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
         for delimiter in DELIMITERS
     }
     likeliest, width = _likeliest(lines, max(columns.numbers, default=0))
     tried = [likeliest] if columns.numbers else DELIMITERS
-    if headers := {d: header for d in tried if (header := find_header(tops[d], columns, width))}:
+    found = {
+        delimiter: find_header(text.name, tops[delimiter], columns, width) for delimiter in tried
+    }
+    if headers := {delimiter: header for delimiter, header in found.items() if header}:
         delimiter = min(
             headers, key=lambda d: (headers[d].line, -len(columns.locate(headers[d].names)))
         )
@@ -153,12 +182,13 @@ def _find_table(text: files.Text, columns: Columns) -> _Table:
 
 def _likeliest(lines: Sequence[str], last_wanted: int) -> tuple[str, int]:
     """The delimiter that splits the most lines into equally many cells, and their number."""
-    # If only the first column is wanted, a bar is far likelier to part a chat's turns.
-    delimiters = DELIMITERS.replace("|", "") if last_wanted == 1 else DELIMITERS
-    bare = list(filter(str.strip, re.split("[\r\n]", re.sub('"[^"]*"', "x", "".join(lines)))))
+    # If only the first column is wanted, a bar is far likelier to part a chat's turns, and a
+    # comma that a space follows to be prose.
+    no_delimiter = '"[^"]*"' + (r"|\||[,;] " if last_wanted == 1 else "")
+    bare = list(filter(str.strip, re.split("[\r\n]", re.sub(no_delimiter, "x", "".join(lines)))))
     counts = collections.Counter(
         (delimiter, line.count(delimiter) + 1)
-        for delimiter in delimiters
+        for delimiter in DELIMITERS
         for line in bare
         if delimiter in line
     )

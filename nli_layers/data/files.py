@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import logging
+import posixpath
 import re
 import shutil
 import sys
@@ -17,6 +18,7 @@ from typing import IO
 
 import chardet
 
+from nli_layers.data.split_names import choose_part, named_for
 from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -25,15 +27,16 @@ STANDARD_INPUT = Path("-")
 MAX_UNPACKED_BYTES = 2**30
 BLOCK_BYTES = 2**23
 ZIP = b"PK\x03\x04"
+UNPACKING_ERRORS = (EOFError, RuntimeError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error)
 # Unicode, and the code pages in which Windows saves Western, Russian and East Asian text.
 ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 ]
 SAMPLE_LINES = 1000
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 # Where an archive holds the same rows in several forms, the earliest of these is read.
 DATA_SUFFIXES = (".jsonl", ".json", ".parquet", ".csv", ".tsv", ".txt", ".xlsx")
-SPLIT_WORDS = {"train": {"train"}, "dev": {"dev", "val", "valid", "validation"}, "test": {"test"}}
 
 
 @contextlib.contextmanager
@@ -56,11 +59,12 @@ def opened(path: Path, split: str = "test") -> Iterator[tuple[str, IO[bytes]]]:
                 packed = gzip.GzipFile(fileobj=content)
             elif starts_with(content, ZIP) and not is_workbook(name, content):
                 archive = zipfile.ZipFile(content)
-                member = _only_member(archive, name, split)
+                members = _data_members(archive)
+                member = members[choose_part(name, "file", list(members), split)]
                 name, packed = f"{name}/{member}", archive.open(member)
             if packed:
                 content = _unpack(packed, stack.enter_context(tempfile.TemporaryFile()), name)
-        except (EOFError, RuntimeError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+        except UNPACKING_ERRORS as error:
             raise InputError(f"{name}: cannot unpack it; it may be cut off ({error}).") from error
         content.seek(0)
         yield name, content
@@ -84,17 +88,13 @@ def is_workbook(name: str, content: IO[bytes]) -> bool:
     return True
 
 
-def is_named_for(split: str, name: str) -> bool:
-    return not SPLIT_WORDS[split].isdisjoint(re.split("[^a-z]", name.lower()))
-
-
 def has_split(path: Path, split: str) -> bool:
     """Whether `path` is a zip that holds a file for `split` beside others."""
     if not path.is_file() or not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:
         members = _data_members(archive)
-    return len(members) > 1 and len(_named_for(split, members)) == 1
+    return len(members) > 1 and len(named_for(split, list(members))) == 1
 
 
 class Text:
@@ -105,21 +105,27 @@ class Text:
         encoding = encoding or _encoding_of(name, content)
         try:
             # Unlike `str.splitlines`, this leaves U+2028 and its kin inside the line.
-            self._stream = io.TextIOWrapper(content, encoding, newline="")
+            self._stream = io.TextIOWrapper(content, encoding, "surrogateescape", newline="")
         except LookupError as error:
             raise InputError(f"{name}: cannot read it as {encoding}: {error}.") from error
 
     def lines(self) -> Iterator[str]:
         self._stream.seek(0)
+        number = 0
         try:
-            lines = iter(self._stream.readline, "")
-            yield next(lines, "").removeprefix("\ufeff")
-            yield from lines
+            for number, line in enumerate(iter(self._stream.readline, ""), start=1):
+                if not line.isascii() and (bad := _ESCAPED_BYTE.search(line)):
+                    byte = ord(bad[0]) - 0xDC00
+                    raise self._unreadable(f"line {number}", f"byte {byte:#x} is not valid")
+                yield line.removeprefix("\ufeff") if number == 1 else line
         except UnicodeError as error:
-            raise InputError(
-                f"{self.name}: cannot read it as {self._stream.encoding}: {error}. "
-                "If it has another encoding, name that with `encoding`."
-            ) from error
+            raise self._unreadable(f"after line {number}", str(error)) from error
+
+    def _unreadable(self, line: str, cause: str) -> InputError:
+        return InputError(
+            f"{self.name}, {line}: cannot read it as {self._stream.encoding}: {cause}. Mend that "
+            "line or, if the file has another encoding, name that with `encoding`."
+        )
 
 
 def _encoding_of(name: str, content: IO[bytes]) -> str:
@@ -128,9 +134,17 @@ def _encoding_of(name: str, content: IO[bytes]) -> str:
     telling = (line for line in content if not line.isascii() or b"\0" in line)
     sample = b"".join(itertools.islice(telling, SAMPLE_LINES))
     encoding = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
+    if not encoding.lower().startswith("utf") and _is_mostly_utf8(sample):
+        return "utf-8"
     if not encoding.lower().startswith("utf-8"):
         log.info("%s is not UTF-8, and is read as %s. `encoding` names another.", name, encoding)
     return encoding
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """For one bad byte chardet rules UTF-8 out, and a code page would garble the good rows."""
+    text = sample.decode(errors="replace")
+    return 2 * text.count("\ufffd") <= sum(not character.isascii() for character in text)
 
 
 def _unpack(packed: IO[bytes] | gzip.GzipFile, copy: IO[bytes], name: str) -> IO[bytes]:
@@ -148,28 +162,18 @@ def _check_size(name: str, unpacked_bytes: int) -> None:
         )
 
 
-def _data_members(archive: zipfile.ZipFile) -> list[PurePosixPath]:
-    """One member for each set of rows, without folders, read-mes and a Mac's hidden files."""
+def _data_members(archive: zipfile.ZipFile) -> dict[str, str]:
+    """One member for each set of rows, by its path below their common folder, without a suffix.
+
+    Folders, read-mes and a Mac's hidden files are left out.
+    """
+    names = {PurePosixPath("/", name): name for name in sorted(archive.namelist())}
     members = [
         member
-        for member in map(PurePosixPath, archive.namelist())
+        for member in names
         if member.suffix.lower() in DATA_SUFFIXES
         and not member.name.lower().startswith((".", "readme", "licen"))
     ]
     members.sort(key=lambda member: -DATA_SUFFIXES.index(member.suffix.lower()))
-    return sorted({member.with_suffix(""): member for member in members}.values())
-
-
-def _named_for(split: str, members: list[PurePosixPath]) -> list[PurePosixPath]:
-    return [m for m in members if is_named_for(split, m.stem)]
-
-
-def _only_member(archive: zipfile.ZipFile, name: str, split: str) -> str:
-    members = _data_members(archive)
-    chosen = members if len(members) == 1 else _named_for(split, members)
-    if len(chosen) != 1:
-        raise InputError(
-            f"{name}: cannot tell which file holds the {split} rows. Unpack it and name one. "
-            f"Data files in it: {', '.join(map(str, members)) or 'none'}."
-        )
-    return str(chosen[0])
+    folder = posixpath.commonpath([str(member.parent) for member in members] or ["/"])
+    return {str(member.relative_to(folder).with_suffix("")): names[member] for member in members}

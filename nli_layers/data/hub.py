@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ HUB = "hf://"
 
 
 class MissingFileError(InputError):
-    """The model has no such file, or it cannot be had."""
+    """The model is known to have no such file."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,18 +43,40 @@ class ModelFiles:
             return path.read_text("utf-8-sig").removesuffix("\n").split("\n")
 
     def _download(self, name: str) -> Path | None:
-        from huggingface_hub import errors, hf_hub_download  # Slow to import.
+        """None only if the hub says, or has said before, that there is no such file."""
+        import huggingface_hub  # Slow to import.
+        from huggingface_hub import errors
 
         repository, _, revision = self.source.removeprefix(HUB).partition("@")
+        file: dict[str, Any] = {
+            "repo_id": repository,
+            "filename": name,
+            "revision": revision or None,
+        }
         try:
-            return Path(hf_hub_download(repository, name, revision=revision or None))
+            return Path(huggingface_hub.hf_hub_download(**file))
+        except errors.HFValidationError as error:
+            raise InputError(f"{self.source} is no name of the form {HUB}OWNER/NAME.") from error
         except errors.RemoteEntryNotFoundError:
             return None
-        except errors.LocalEntryNotFoundError as error:
-            raise MissingFileError(
-                f"Cannot download {name} of {self.source}: the hub cannot be reached or refuses "
-                "it, and the cache has no copy. A folder with a copy of the model also works."
+        except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+            answer = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
+            status = answer.response.status_code if isinstance(answer, errors.HfHubHTTPError) else 0
+            # A mirror's 404 does not say what is missing. Every model has a config.json.
+            is_missing = status == HTTPStatus.NOT_FOUND and name != "config.json"
+            cached = huggingface_hub.try_to_load_from_cache(**file)
+            if is_missing or cached is huggingface_hub._CACHED_NO_EXIST:
+                return None
+            if isinstance(error, errors.GatedRepoError):
+                advice = "it is gated. Accept its terms on its page, and run `hf auth login`"
+            elif status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                advice = (
+                    "the hub has no such model or revision, or does not show it to you. Check the "
+                    "spelling and, if it is private, run `hf auth login`"
+                )
+            else:
+                cause = f"answers {status}" if status else "cannot be reached over the network"
+                advice = f"the hub {cause}, and the cache has no whole copy. Try again"
+            raise InputError(
+                f"Cannot download {self.source}: {advice}. A folder with a copy of it also works."
             ) from error
-        except (errors.HfHubHTTPError, errors.HFValidationError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise InputError(f"Cannot download {self.source}: {cause}") from error

@@ -1,6 +1,6 @@
-"""Records from rows in memory: tuples, dictionaries or a DataFrame."""
+"""Rows in memory, as tuples, dictionaries or a DataFrame; and single columns."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -15,6 +15,22 @@ class _DataFrame(Protocol):
     columns: Any
 
     def itertuples(self, index: bool, name: None) -> Iterable[tuple[Any, ...]]: ...
+
+
+@runtime_checkable
+class _Array(Protocol):
+    shape: Any
+
+
+def column_values(column: Iterable[Any]) -> list[Any]:
+    """The items of a list, an array or a Series; or of a DataFrame's only column."""
+    shape = tuple(column.shape) if isinstance(column, _Array) else ()
+    if shape[1:] == (1,):
+        return list(np.asarray(column)[:, 0])
+    if shape[1:] or isinstance(column, str | bytes | Mapping | Set):
+        received = type(column).__name__ + (f" of shape {shape}" if shape else "")
+        raise ValueError(f"Expected a list of texts, or one column. Received: one {received}")
+    return list(column)
 
 
 def memory_records(name: str, rows: Iterable[Any], columns: Columns) -> Iterator[Record]:

@@ -9,6 +9,7 @@ from typing import Any
 from nli_layers.data import files
 from nli_layers.data.cells import Record, to_record
 from nli_layers.data.columns import Columns
+from nli_layers.data.split_names import choose_part
 from nli_layers.errors import InputError
 
 _JSON = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None, strict=False)
@@ -34,8 +35,8 @@ def json_records(
     except (ValueError, RecursionError) as error:
         line = error.lineno if isinstance(error, json.JSONDecodeError) else 1
         raise InputError(f"{text.name}, line {line}: {_fault(error)}.") from error
-    items = enumerate(_rows_in(document, text.name, columns, split), start=1)
-    return object_records(((f"{text.name}, item {n}", item) for n, item in items), columns)
+    name, rows = _rows_in(document, text.name, columns, split)
+    return object_records(((f"{name}, item {n}", row) for n, row in enumerate(rows, 1)), columns)
 
 
 def object_records(items: Iterable[Item], columns: Columns) -> Iterator[Record]:
@@ -69,27 +70,45 @@ def _lines(text: files.Text) -> Iterator[Item]:
                 yield Record(location, fault=f"{_fault(error)}; expected one object a line")
 
 
-def _rows_in(document: Any, name: str, columns: Columns, split: str) -> list[Any]:
-    """The document is a list of rows, holds one under some key, is made of columns, or is a row."""
+def _rows_in(document: Any, name: str, columns: Columns, split: str) -> tuple[str, list[Any]]:
+    """The name to cite, and the rows.
+
+    The document is a list of rows, a table in one of pandas's forms or one row; or it holds
+    lists of rows under some keys.
+    """
     if isinstance(document, list):
-        return document
+        return name, document
     if not columns.complaint(list(document)):
-        return rows_of_columns(document) or [document]
-    lists = [key for key, x in document.items() if isinstance(x, list) and dict in map(type, x[:1])]
-    fitting = [key for key in lists if not columns.complaint(list(document[key][0]))] or lists
-    chosen = [key for key in fitting if files.is_named_for(split, key)] or fitting
-    if len(chosen) > 1:
-        raise InputError(f"{name}: cannot tell which holds the {split} rows: {', '.join(chosen)}.")
-    return document[chosen[0]] if chosen else [document]
+        return name, rows_of_columns(document) or [document]
+    if isinstance(document.get("columns"), list) and _are_all(list, document.get("data")):
+        header = list(map(str, document["columns"]))
+        return name, [dict(zip(header, row, strict=False)) for row in document["data"]]
+    lists = [key for key, x in document.items() if isinstance(x, list) and _are_all(dict, x[:1])]
+    if lists:
+        key = choose_part(
+            name, "list", lists, split, lambda key: not columns.complaint(list(document[key][0]))
+        )
+        return f"{name}, list {key}", document[key]
+    by_index = list(document.values())
+    if _are_all(dict, by_index) and not columns.complaint(list(by_index[0])):
+        return name, by_index
+    return name, [document]
 
 
 def rows_of_columns(document: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The rows of several equally long lists, or of pandas's objects from index to cell."""
-    cells = [x.values() if isinstance(x, dict) else x for x in document.values()]
-    are_columns = all(isinstance(x, Collection) and not isinstance(x, str) for x in cells)
+    cells = list(document.values())
+    if len(cells) > 1 and _are_all(dict, cells):
+        index = dict.fromkeys(key for column in cells for key in column)
+        return [{name: column.get(key) for name, column in document.items()} for key in index]
+    are_columns = all(isinstance(x, Collection) and not isinstance(x, str | dict) for x in cells)
     if len(cells) < 2 or not are_columns or len(set(map(len, cells))) > 1:
         return []
     return [dict(zip(document, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _are_all(kind: type, values: Any) -> bool:
+    return isinstance(values, list) and bool(values) and all(isinstance(x, kind) for x in values)
 
 
 def _fault(error: Exception) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import keras
 import numpy as np
 
+from nli_layers.data.hub import HUB, ModelFiles
 from nli_layers.errors import InputError
 
 # Every word piece gets this length. Training starts more slowly from unit rows.
@@ -32,10 +33,10 @@ class Pretrained:
         import requests
 
         advice = f"`{setting}` also takes a folder with a copy of it."
+        if preset.startswith(HUB):
+            # keras-hub would report a hub that it cannot reach as a missing file.
+            ModelFiles(preset).path("config.json")
         try:
-            if preset.startswith("hf://"):
-                # keras-hub would report a hub that it cannot reach as a missing file.
-                huggingface_hub.hf_hub_download(preset.removeprefix("hf://"), "config.json")
             tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(preset)
             backbone = keras_hub.models.Backbone.from_preset(preset, dtype="float32")
         except (huggingface_hub.errors.LocalEntryNotFoundError, requests.ConnectionError) as error:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from nli_layers.data.cells import Record
 from nli_layers.data.columns import Columns
 from nli_layers.data.records import Source, name_of, read_records
+from nli_layers.data.split_names import INPUT
 from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -91,7 +92,7 @@ class RowReader:
         log.info("%s: %s %s rows%s.", name_of(source, split), f"{kept:,}", split, told)
 
     def unlabelled(
-        self, source: Source, split: str = "test", limit: int | None = None
+        self, source: Source, split: str = INPUT, limit: int | None = None
     ) -> Iterator[Row]:
         """Every row, to predict. One that is skipped as bad stays, with no text."""
         bad, columns = _BadRows(), self.columns.without(self.columns.target)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nli_layers.data.cells import Record, to_record
 from nli_layers.data.columns import Columns, canonical
+from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def find_header(top: Top, columns: Columns, width: int) -> Header | None:
+def find_header(name: str, top: Top, columns: Columns, width: int) -> Header | None:
     """`width` is the usual number of cells in a row."""
     if not columns.numbers:
         found = (_header(line, cells) for line, cells in enumerate(top, start=1))
@@ -40,12 +41,33 @@ def find_header(top: Top, columns: Columns, width: int) -> Header | None:
     header = _header(*rows[0])
     if _is_numbered(header.cells) or min(columns.numbers) > width:
         return None if columns.complaint(header.names) else header
-    if any(map(columns.knows, header.cells)) or _heads_numbers([cells for _, cells in rows]):
-        names = [str(n) if n in columns.numbers else x for n, x in enumerate(header.cells, start=1)]
+    names = [str(n) if n in columns.numbers else x for n, x in enumerate(header.cells, start=1)]
+    texts = [at for field, at in columns.locate(names).items() if field in columns.texts]
+    if _is_header(f"{name}, line {header.line}", [cells for _, cells in rows], texts, columns):
         header = header._replace(names=names)
     else:
         header = Header(0, [], [str(number + 1) for number in range(width)])
     return None if columns.complaint(header.names) else header
+
+
+def _is_header(location: str, rows: Top, texts: Sequence[int], columns: Columns) -> bool:
+    """Whether the first of `rows` names the columns. Its cells at `texts` decide most of it."""
+    first, *rest = ([cells[at].strip() for at in texts] for cells in rows)
+    if any(map(columns.knows, first)):
+        return True
+    has_sign = any(map(columns.knows, rows[0])) or _heads_numbers(rows)
+    if not has_sign or not all(re.fullmatch(_NAME, cell) for cell in first):
+        return False
+    if all(map(_is_one_word, first)) and not all(_is_one_word(x) for row in rest for x in row):
+        return True
+    raise InputError(
+        f"{location}: cannot tell whether this is a header or a row: {', '.join(rows[0])[:100]}. "
+        "Give the columns by name, and add a header if there is none."
+    )
+
+
+def _is_one_word(cell: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z\d_-]+|\w{0,4}", cell))
 
 
 def header_complaint(top: Top, columns: Columns, width: int) -> tuple[int, str]:
@@ -57,8 +79,16 @@ def header_complaint(top: Top, columns: Columns, width: int) -> tuple[int, str]:
     if outside := [number for number in columns.numbers if not 1 <= number <= width]:
         return line, f"there is no column {outside[0]}. They count from 1 to {width}"
     are_names = all(re.fullmatch(_NAME, cell.strip()) for cell in cells)
-    if are_names or any(map(columns.knows, cells)) or width < len(columns.needed):
+    if are_names or any(map(columns.knows, cells)):
         return line, columns.complaint(cells) or "this is not a header"
+    # These may be one text's lines, such as a chat's turns, and a position would make each a row.
+    if len(columns.needed) == 1 or width < len(columns.needed):
+        wanted = ", ".join(columns.needed)
+        return line, (
+            f"there seems to be no header. The file needs a first line that names its columns "
+            f"({wanted}), and then a row for each whole {columns.texts[0]}, in quotes if it has "
+            "several lines"
+        )
     example = " ".join(f"`{field}_column={n}`" for field, n in _guess(top, columns, width).items())
     return line, (
         f"there seems to be no header, since no column has a usual name among: "
@@ -77,6 +107,8 @@ def table_records(
     """`rows` are those below the header, each with its location; or a record with a fault."""
     if not header.line:
         log.info("%s is read as %d columns without a header.", name, len(header.names))
+    elif columns.numbers:
+        log.info("%s: line %d is read as the header.", name, header.line)
     positions, width = columns.locate(header.names), len(header.names)
     names = [canonical(cell) for cell in header.cells]
     # GLUE gives a row up to five annotators' labels, and then the gold label.

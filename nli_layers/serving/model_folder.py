@@ -15,7 +15,7 @@ from nli_layers.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 3
 # Settings that come from training, and may change within a run.
-FITTED = ("temperature", "scripts")
+FITTED = ("temperature", "scripts", "common_words")
 
 # For some groups of settings, the value of each that an earlier format leaves out.
 Implied = Mapping[str, Mapping[str, Any]]

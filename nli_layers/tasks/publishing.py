@@ -16,6 +16,8 @@ from nli_layers.tasks.task import Task
 CLEAR_ERRORS = 1.645
 # Few rows make nothing significant, so it is also if it loses this share of the other's score.
 CLEAR_SHARE = 0.1
+# On fewer rows, a model that is twenty points worse would often pass by luck.
+MIN_DEV_ROWS = 100
 
 # Each row's score for its result, from 0 to 100.
 RowScores = Callable[[Sequence[Row], Sequence[Result]], Sequence[float]]
@@ -41,6 +43,11 @@ def objection(version: Path, task: Task, dev: Sequence[Row], row_scores: RowScor
         return (
             f"it scores {new.mean():.1f} on {len(dev):,} dev rows, "
             f"where {version} scores {old.mean():.1f}"
+        )
+    if (rows := len(set(pairs))) < MIN_DEV_ROWS:
+        return (
+            f"{rows} different dev rows are too few to compare it with {version}, which takes "
+            f"{MIN_DEV_ROWS}"
         )
     return None
 

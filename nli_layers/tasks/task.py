@@ -15,6 +15,7 @@ import tensorflow as tf
 from nli_layers.data.batches import Tensors
 from nli_layers.data.cells import cell_text
 from nli_layers.data.columns import Columns
+from nli_layers.data.memory import column_values
 from nli_layers.data.records import Source
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
@@ -25,6 +26,7 @@ from nli_layers.evaluation.table import Table
 from nli_layers.serving.batching import run_in_batches
 from nli_layers.serving.export import export_version
 from nli_layers.serving.model_folder import Implied, ModelFolder
+from nli_layers.text.languages import Languages
 from nli_layers.text.vocabulary import Vocabulary
 from nli_layers.training.precision import without_tf32
 
@@ -79,6 +81,7 @@ class Task(abc.ABC):
         self.vocabularies = dict(vocabularies)
         self.settings = settings
         self.folder = folder
+        self.languages = Languages.of(settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.vocabularies, self.settings)
@@ -112,7 +115,9 @@ class Task(abc.ABC):
 
     def export(self, export_dir: StrPath) -> Path:
         """Writes the next numbered SavedModel under `export_dir`, and returns its folder."""
-        tables = [vocabulary.table for vocabulary in self.vocabularies.values()]
+        tables = [
+            vocabulary.table for vocabulary in (*self.vocabularies.values(), self.languages.words)
+        ]
         signatures = {"serve": _without_error(self.serve), "explain": _without_error(self.explain)}
         return export_version(Path(export_dir), self.model, tables, signatures, self.example)
 
@@ -173,10 +178,10 @@ class Task(abc.ABC):
         second: Collection[Any],
         on_batch: Callable[[int], None] | None = None,
     ) -> list[Result]:
-        if isinstance(first, str) or isinstance(second, str) or len(first) != len(second):
-            received = (f"a {type(texts).__name__} of {len(texts)}" for texts in (first, second))
+        first, second = column_values(first), column_values(second)
+        if len(first) != len(second):
             raise ValueError(
-                f"Expected two lists of strings of the same length. Received: {', '.join(received)}"
+                f"Expected two lists of the same length. Received: {len(first)} and {len(second)}"
             )
         texts = (
             [cell_text(field, value, self.columns) for value in values]

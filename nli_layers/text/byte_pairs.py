@@ -4,12 +4,14 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
+from nli_layers.text.ragged import masked, repeated_range
 from nli_layers.text.vocabulary import MARKERS, Vocabulary
 
 # Each byte is written as a visible character: itself if it is one, or else the next from U+0100.
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
 BYTES = [chr(byte if byte in _VISIBLE else 0x100 + _HIDDEN.index(byte)) for byte in range(256)]
+_BYTE_OF = {character: byte for byte, character in enumerate(BYTES)}
 
 # Bounds the cost of an endless word, which then stays in smaller pieces.
 MAX_MERGES = 256
@@ -24,12 +26,17 @@ def in_merge_order(merges: Iterable[Iterable[str]]) -> list[str]:
     return list(dict.fromkeys([*MARKERS, *BYTES, *map("".join, merges)]))
 
 
+def as_text(token: str) -> str:
+    """What a token spells, without its space and without any part of a character."""
+    return bytes(map(_BYTE_OF.__getitem__, token)).decode(errors="ignore").strip()
+
+
 def split_byte_pairs(vocabulary: Vocabulary, text: tf.Tensor) -> tf.RaggedTensor:
     """In every word at once, joins the two neighbours that make the token of the lowest id."""
     words = _split_words(text)
     different, which = tf.unique(words.values)
     codes = tf.io.decode_raw(tf.strings.reduce_join(different), tf.uint8)
-    word_of = tf.repeat(tf.range(tf.size(different)), tf.strings.length(different))
+    word_of = repeated_range(tf.strings.length(different))
     never = tf.constant(len(vocabulary), tf.int64)
 
     def merge(_: tf.Tensor, pieces: tf.Tensor, word_of: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -60,4 +67,4 @@ def _split_words(text: tf.Tensor) -> tf.RaggedTensor:
     text = tf.strings.regex_replace(text, _BREAK, " ")
     text = tf.strings.regex_replace(text, rf"[{_SPACE}][^{_SPACE}]", rf"{_BREAK}\0")
     parts = tf.strings.split(tf.strings.regex_replace(text, _WORD, rf"\0{_BREAK}"), _BREAK)
-    return tf.ragged.boolean_mask(parts, parts != "")
+    return masked(parts, parts.values != "")

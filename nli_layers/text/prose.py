@@ -25,10 +25,13 @@ _SPACING = (
 )
 
 
-def collapse_spaces(text: tf.Tensor) -> tf.Tensor:
-    """One space for each run of white space or control characters; no invisible characters."""
+def collapse_spaces(text: tf.Tensor, kept: str = "") -> tf.Tensor:
+    """One space for each run of white space or control characters; no invisible characters.
+
+    Control characters that are in `kept` stay.
+    """
     text = tf.strings.regex_replace(text, r"[\p{Cf}\x{FE0F}]", "")
-    return tf.strings.strip(tf.strings.regex_replace(text, r"[\p{Z}\p{C}]+", " "))
+    return tf.strings.strip(tf.strings.regex_replace(text, rf"(?:\pZ|[^\PC{kept}])+", " "))
 
 
 def split_prose(text: tf.Tensor) -> tf.RaggedTensor:

@@ -23,6 +23,8 @@ SCRIPTS = (*_WORD_LETTERS, OTHER)
 MIN_WORD_SHARE = 0.5
 # in this share of them, or in this many.
 MIN_TEXT_SHARE, MIN_TEXTS = 0.01, 100
+# Word pieces take Chinese a character at a time. English BERT has 250, and Chinese BERT 7,300.
+MIN_HAN_CHARACTERS = 1000
 _TEXTS_AT_ONCE = 4096
 
 
@@ -48,6 +50,18 @@ def trained_scripts(texts: Iterable[str]) -> list[str]:
     counts["Latin"] = counts.get("Latin", 0) + plain
     enough = min(MIN_TEXT_SHARE * (plain + len(others)), MIN_TEXTS)
     return [script for script in SCRIPTS if counts.get(script, 0) >= max(enough, 1)]
+
+
+def vocabulary_scripts(tokens: Iterable[str]) -> list[str]:
+    """The scripts that a pretrained model reads, going by the texts of its tokens.
+
+    An English vocabulary has the letters of many scripts, but parts of words only in its own.
+    """
+    different = set(tokens)
+    scripts = trained_scripts(token for token in different if len(token) > 1)
+    characters = tf.constant([token for token in different if len(token) == 1], tf.string)
+    knows_han = np.sum(_count_words(characters, ["Han"])) >= MIN_HAN_CHARACTERS
+    return [script for script in SCRIPTS if script in scripts or (script == "Han" and knows_han)]
 
 
 def is_foreign(text: tf.Tensor, scripts: Collection[str]) -> tf.Tensor:

@@ -5,13 +5,17 @@ from collections.abc import Callable
 
 import tensorflow as tf
 import tensorflow_text
+from tensorflow_text.python.ops.bert_tokenizer import BasicTokenizer
 
 from nli_layers.text.byte_pairs import split_byte_pairs
 from nli_layers.text.characters import WORD_CHARACTER, split_matches
 from nli_layers.text.normalization import case_fold, nfkc
-from nli_layers.text.vocabulary import Vocabulary
+from nli_layers.text.vocabulary import UNKNOWN, Vocabulary
 
 Tokenizer = Callable[[tf.Tensor], tf.RaggedTensor]
+
+# As in BERT, a longer word is unknown.
+MAX_WORD_CHARACTERS = 100
 
 
 def _plain(text: tf.Tensor) -> tf.Tensor:
@@ -30,20 +34,18 @@ def split_words(text: tf.Tensor) -> tf.RaggedTensor:
 
 def word_piece_splitter(vocabulary: Vocabulary, lowercase: bool) -> Tokenizer:
     """BERT's tokeniser. As in BERT, lower-casing also strips accents."""
-    bert = tensorflow_text.BertTokenizer(vocabulary.table, token_out_type=tf.string)
 
     def split(text: tf.Tensor) -> tf.RaggedTensor:
         text = _plain(text)
         if lowercase:
             text = _without_accents(case_fold(text))
-        return bert.tokenize(text).merge_dims(1, 2)
+        return _word_pieces(vocabulary, text)
 
     return split
 
 
 def bert_splitter(vocabulary: Vocabulary, lowercase: bool) -> Tokenizer:
     """Word pieces just as Hugging Face's BERT has them, which keeps look-alikes apart."""
-    bert = tensorflow_text.BertTokenizer(vocabulary.table, token_out_type=tf.string)
 
     def split(text: tf.Tensor) -> tf.RaggedTensor:
         text = tf.strings.regex_replace(text, r"[\t\n\r\p{Z}]", " ")
@@ -52,9 +54,21 @@ def bert_splitter(vocabulary: Vocabulary, lowercase: bool) -> Tokenizer:
             # A final sigma too becomes σ.
             text = tf.strings.regex_replace(_without_accents(text), "Σ", "σ")
             text = tf.strings.lower(text, encoding="utf-8")
-        return bert.tokenize(text).merge_dims(1, 2)
+        return _word_pieces(vocabulary, text)
 
     return split
+
+
+def _word_pieces(vocabulary: Vocabulary, text: tf.Tensor) -> tf.RaggedTensor:
+    words = BasicTokenizer().tokenize(text)
+    # tensorflow-text counts bytes, of which a character has up to four.
+    is_long = tf.strings.length(words.values, unit="UTF8_CHAR") > MAX_WORD_CHARACTERS
+    pieces = tensorflow_text.WordpieceTokenizer(
+        vocabulary.table, max_bytes_per_word=4 * MAX_WORD_CHARACTERS, token_out_type=tf.string
+    )
+    return pieces.tokenize(words.with_values(tf.where(is_long, UNKNOWN, words.values))).merge_dims(
+        1, 2
+    )
 
 
 def _without_accents(text: tf.Tensor) -> tf.Tensor:

@@ -16,9 +16,9 @@ from nli_layers.atomic import STAGING_PREFIX, staged, write_json
 from nli_layers.errors import InputError, reading_stored
 
 CHECKPOINT_VERSION = 2
-# That of `run.json`. A run of format 1 held its dev rows out by shuffling, and took its labels as
-# they were spelled.
-RUN_VERSION = 2
+# That of `run.json`. A stored run goes on reading its rows as its version did, which
+# docs/development.md describes.
+RUN_VERSION = 3
 
 
 @dataclasses.dataclass

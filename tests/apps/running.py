@@ -48,10 +48,7 @@ def trainer(app, rows=None, flagfile=None, start=None, **keywords):
     given = {"train_data": rows, "dev_data": rows, "run_dir": "/nonexistent", **keywords}
     settings = training_settings(SETTINGS[app], flagfile, given)
     run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), Cluster())
-    if app == "snli":
-        splits = snli.read_splits(settings, run, start)
-    else:
-        splits = autosum.read_splits(settings, run)
+    splits = APPS[app].read_splits(settings, run, start)
     return Trainer(APPS[app].new_objective(settings, run, splits, start), run.training, run.folder)
 
 

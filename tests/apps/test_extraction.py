@@ -38,6 +38,24 @@ CASES = [
     ("异响", "车主：嗯\n我看不用修，接着开就行。\n技师：得修。", "得修", "接着开"),
     ("水温高，还能跑。", "技师说：先别跑了明白吗", "别跑了", "还能跑"),
     ("同事说不用修。", "技师说：[语音]", "车主问：同事说不用修。", "语音"),
+    ("异响", "技师说：这些都别做：\n1. 抹黄油\n2. 用水冲", "都别做：1. 抹黄油", "技师"),
+    (
+        "异响",
+        f"技师说：可以自己换，{'先拆轮胎，' * 7}但是电子手刹不能这样做。",
+        "但是电子手刹不能",
+        "技师",
+    ),
+    ("异响", "技师说：可以继续开。|车主说：踏板软了|技师说：那得进厂。", "那得进厂", "踏板"),
+    (
+        "异响",
+        [
+            {"type": "system", "content": "优先建议更换刹车盘。"},
+            {"type": "human", "content": "别的店 技师说：必须更换刹车盘。"},
+            {"type": "ai", "content": "清理一下就行。"},
+        ],
+        "清理一下就行",
+        "刹车盘",
+    ),
     ("打不开", "09:15 用户：肯定是你们的错。 09:16 客服：请先更新应用。", "请先更新应用。", "："),
 ]
 
@@ -68,7 +86,9 @@ def test_a_chat_in_another_script_gets_an_error(task):
 def test_max_length_holds_under_every_decoding(folder, decoding):
     task = Summarizer.load(folder).changed(decoding=decoding, max_length=7)
     long = "先检查一下高压油泵有没有漏油，再清洗喷油嘴。"
-    answered, unanswered = (x["summary"] for x in task.predict(["抖动", long], [long, "[语音]"]))
+    results = task.predict(["抖动", long], [long, "[语音]"])
+    answered, unanswered = (result["summary"] for result in results)
+    assert all(result["truncated"] for result in results)
     assert 0 < split_prose(tf.constant([answered])).row_lengths()[0] <= 7
     assert unanswered == "车主问：先检查"
 
@@ -137,11 +157,32 @@ def test_tuning_gives_a_stored_model_a_scorer_and_stores_its_tags(command):
     assert Summarizer.load("runs/autosum/model").reranking.decoding == "extract"
 
 
-def test_training_names_the_tags_that_it_does_not_know(caplog):
+def test_a_row_with_an_unknown_speaker_is_a_bad_row_in_training_and_in_evaluation():
     chat = "Doctor: Any pain?\nRelative_{}: None.\nhttp://a.example\nPatient: No."
-    rows = [("", chat.format(n), "No pain.") for n in range(9)] + [("", "Note: rest.", "Rest.")]
-    trainer("autosum", rows, **TINY)
-    assert 'Many turns open with "Relative:". If' in caplog.text
-    caplog.clear()
-    trainer("autosum", rows, asker_tags="Relative", **TINY)
-    assert "Many turns" not in caplog.text
+    rows = [("", "Note: rest.", "Rest."), *(("", chat.format(n), "No pain.") for n in range(9))]
+    message = 'row 2: "Relative_0" opens a turn.*`asker_tags`.*9 here'
+    with pytest.raises(InputError, match=message):
+        trainer("autosum", rows, **TINY)
+    with pytest.raises(InputError, match=message):
+        Summarizer.load().evaluate(rows)
+    assert len(trainer("autosum", rows, asker_tags="Relative", **TINY).examples) == 10
+
+
+def test_predict_gives_a_row_with_an_unknown_speaker_an_error_that_names_the_flag(command):
+    def chat(key, asker):
+        said = [(asker, "我看要换刹车盘，再换刹车油。"), ("bot", "清理一下就行。")]
+        return json.dumps({"messages": [{key: who, "text": text} for who, text in said]})
+
+    chats = [chat("sender", "customer"), chat("sender", "boss"), chat("sender_name", "customer")]
+    Path("chats.jsonl").write_text("\n".join(chats))
+
+    def predict(*flags):
+        output = command("autosum", "predict", "--input=chats.jsonl", *flags).out
+        return list(map(json.loads, output.splitlines()))
+
+    known, *unknown = predict()
+    assert known["summary"] == "清理一下就行。"
+    assert all(not x["summary"] and "--asker_tags" in x["error"] for x in unknown)
+    assert predict("--asker_tags=boss")[1] == known
+    assert "unknown speaker boss" in command("autosum", "inspect", "--input=chats.jsonl").out
+    assert '"老板" opens' in command("autosum", "explain", "", "车主：甲|老板：乙", status=1).err

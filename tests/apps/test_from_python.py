@@ -60,7 +60,7 @@ def test_a_users_own_model_trains_on_rows_in_memory_and_leaves_no_trace(folder, 
     task = snli.train(ROWS, dev_data=frame, test_data=None, build=own_model, epochs=6, **QUICK)
     assert process_state() == before
     assert "Epoch 6: loss" in capsys.readouterr().err
-    assert (task.labels, task.scripts) == (["对", "错"], ["Han"])
+    assert (task.labels, task.languages.scripts) == (["对", "错"], ["Han"])
     metrics = task.evaluate(frame.to_dict("records"))
     assert (metrics["accuracy"], metrics["rows_also_in_training"]) == (1, 40)
 

@@ -96,23 +96,31 @@ def test_a_worse_model_or_one_with_other_labels_is_not_put_on_top(command, prese
     assert versions() == ["1", "2"] and "its labels are entailment, contradiction, but" in errors
 
 
+def test_too_few_dev_rows_put_no_model_on_top_however_well_it_does_on_them(command):
+    write_pairs("pairs.jsonl", "dev")
+    arguments = ["snli", "--train_data=pairs.jsonl", "--dev_data=pairs.jsonl", *TINY, "--epochs=1"]
+    command(*arguments)
+    errors = command(*arguments, "--run_dir=same").err
+    assert versions() == ["1"] and "30 different dev rows are too few to compare" in errors
+
+
 def test_an_equal_model_is_exported_once_and_shared_rows_are_counted(command):
     write_pairs("pairs.jsonl", "dev")
     Path("dev.jsonl").write_text(
         "\n".join(
             sample("snli", split).read_text().splitlines()[n]
-            for split, rows in (("dev", range(3)), ("test", range(6)))
+            for split, rows in (("dev", range(3)), ("train", range(99)))
             for n in rows
         )
     )
     arguments = ["snli", "--train_data=pairs.jsonl", "--dev_data=dev.jsonl", *TINY, "--epochs=1"]
     output, errors = command(*arguments)
-    assert "3 of these 9 rows are also training rows" in output
-    assert "(3 of the 9 dev rows are also training rows)" in errors
+    assert "3 of these 102 rows are also training rows" in output
+    assert "(3 of the 102 dev rows are also training rows)" in errors
     assert "already finished" in command(*arguments).err and versions() == ["1"]
 
-    write_pairs("more.jsonl", "train")
+    write_pairs("more.jsonl", "test")
     arguments += ["--init_from=runs/snli/model", "--run_dir=next", "--train_data=more.jsonl"]
-    assert "3 of these 9 rows" in command(*arguments).out and versions() == ["1", "2"]
+    assert "3 of these 102 rows" in command(*arguments).out and versions() == ["1", "2"]
     output = command("snli", "evaluate", "--model=next/model", "--test_data=pairs.jsonl").out
     assert "30 of these 30 rows are also training rows" in output

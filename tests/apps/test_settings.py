@@ -5,9 +5,10 @@ from pathlib import Path
 import pandas
 import pytest
 
+from nli_apps import cli
 from nli_apps.flag_parsing import spelled_as_flags, training_settings
 from nli_apps.settings.autosum import AutosumSettings
-from nli_apps.settings.schema import SettingError
+from nli_apps.settings.schema import SettingError, names_in
 from nli_apps.settings.snli import SnliSettings
 from tests.manual import ROOT, imports_of
 
@@ -68,6 +69,33 @@ def test_keywords_pass_the_flags_checks(keywords, message):
     with pytest.raises(SettingError) as error:
         settings(**keywords)
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "command", "unused"),
+    [
+        (SnliSettings, "predict a b --long_premise=200", "long_premise"),
+        (SnliSettings, "predict --input=a --label_map=a:b", "label_map"),
+        (SnliSettings, "predict a b --flagfile=builtin:flags/snli.cfg", "architecture"),
+        (SnliSettings, "evaluate --test_data=a --run_dir=b", "run_dir"),
+        (SnliSettings, "export --init_from=a", "init_from"),
+        (SnliSettings, "classify a --labels=b,c --premise_column=d", "premise_column"),
+        (SnliSettings, "audit --input=a --dev_data=b", "dev_data"),
+        (SnliSettings, "augment --input=a --epochs=1", "epochs"),
+        (SnliSettings, "inspect --input=a --report=b", "report"),
+        (SnliSettings, "train --train_data=a --labels=b,c", "labels"),
+        (AutosumSettings, "explain a b --nospeaker_roles", "speaker_roles"),
+        (AutosumSettings, "train --train_data=a --input=b", "input"),
+    ],
+)
+def test_a_flag_that_the_command_does_not_use_is_an_error(kind, command, unused):
+    with pytest.raises(SettingError, match=f"^{command.split()[0]} does not use `{unused}`"):
+        cli.read_command(kind, command.split())
+
+
+@pytest.mark.parametrize("kind", [SnliSettings, AutosumSettings])
+def test_every_flag_belongs_to_some_command(kind):
+    assert set().union(*kind.commands.values()) == names_in(kind)
 
 
 def test_a_field_that_is_no_setting_is_an_error():

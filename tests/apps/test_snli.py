@@ -95,8 +95,8 @@ def test_a_grown_model_adds_the_new_scripts_and_loses_its_calibration():
     grown = trainer(
         "snli", [("Кот спит.", "Кот.", x) for x in preset.labels], start=preset
     ).objective
-    assert (grown.task.scripts, grown.task.temperature) == (["Latin", "Cyrillic"], 1)
-    assert grown.start is preset and preset.scripts == ["Latin"]
+    assert (grown.task.languages.scripts, grown.task.temperature) == (["Latin", "Cyrillic"], 1)
+    assert grown.start is preset and preset.languages.scripts == ["Latin"]
 
 
 def test_not_entailment_starts_from_neutral_and_contradiction():

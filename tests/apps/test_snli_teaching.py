@@ -144,7 +144,7 @@ def test_the_audit_finds_flipped_labels_and_leaves_them_out_of_the_copy(command)
     ]
     Path("rows.csv").write_text("\n".join(["id,premise,hypothesis,label", *rows]))
     arguments = ["--folds=2", "--epochs=5", "--architecture=mean_pooling", "--suspect_below=0.3"]
-    output = command("snli", "audit", "--input=rows.csv", *arguments, *TINY, *QUICK).out
+    output = command("snli", "audit", "--input=rows.csv", *arguments, *TINY[:-1], *QUICK).out
     ranked = [json.loads(line) for line in output.splitlines()]
     assert [row["suspect"] for row in ranked] == [True] * 3 + [False] * 197
     assert {row["place"] for row in ranked[:3]} == {f"rows.csv, line {n + 2}" for n in flipped}

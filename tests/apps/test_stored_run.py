@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 from nli_layers.tasks import PairClassifier
-from tests.shipped import PRESETS, sample
+from nli_layers.training.run_folder import RunFolder
+from tests.apps.running import trainer
+from tests.manual import ROOT
+from tests.shipped import PRESETS, READERS, sample
 
 pytestmark = pytest.mark.usefixtures("no_report")
 STORED = Path(__file__).with_name("stored")
@@ -76,3 +79,52 @@ def test_a_cut_file_of_a_run_is_named_and_nothing_is_overwritten(command, file):
         *PAIRS, *data, "--architecture=mean_pooling", "--nolexical_match", status=1
     ).err
     assert errors.splitlines()[-1].startswith(f"run/{file} is damaged") and path.read_bytes() == cut
+
+
+def write_messages():
+    """The sample's chats as lists of messages, without a question."""
+
+    def messages(chat):
+        turns = (turn.split("说：", 1) for turn in chat.split("|"))
+        roles = {"车主": "user", "技师": "assistant"}
+        return [{"role": roles[who], "content": f"{text}\n好"} for who, text in turns]
+
+    rows = READERS["autosum"].labelled(sample("autosum", "dev"), "dev")
+    lines = (json.dumps({"messages": messages(x.texts[1]), "summary": x.target}) for x in rows)
+    Path("messages.jsonl").write_text("\n".join(lines))
+    return [
+        "autosum",
+        "--train_data=messages.jsonl",
+        *TINY,
+        "--attention_units=2",
+        "--max_length=4",
+        "--min_count=4",
+        "--batch_size=2",
+    ]
+
+
+def write_fever_labels():
+    names = {"entailment": "SUPPORTS", "neutral": "NOT ENOUGH INFO", "contradiction": "REFUTES"}
+    rows = map(json.loads, sample("snli", "dev").read_text().splitlines())
+    lines = (json.dumps(row | {"label": names[row["label"]]}) for row in rows)
+    Path("fever.jsonl").write_text("\n".join(lines))
+    return [*PAIRS, "--train_data=fever.jsonl", "--architecture=mean_pooling", "--min_count=9"]
+
+
+def test_a_run_of_format_2_reads_lists_of_messages_as_it_did(command):
+    assert_resumes(command, "autosum_messages", *write_messages())
+
+
+def test_a_run_of_format_2_keeps_fevers_labels(command):
+    assert_resumes(command, "snli_fever", *write_fever_labels())
+    assert PairClassifier.load("run/model").labels == ["NOT ENOUGH INFO", "REFUTES", "SUPPORTS"]
+
+
+@pytest.mark.parametrize(("version", "long_premise"), [(2, 1000), (3, 200)])
+def test_a_run_of_format_2_from_hugging_face_reads_premises_as_it_did(
+    monkeypatch, version, long_premise
+):
+    monkeypatch.setattr(RunFolder, "format_version", lambda _: version)
+    folder = ROOT / "tests/tasks/pairs/hugging_face/roberta"
+    run = trainer("snli", start=PairClassifier.load(folder), init_from=folder)
+    assert run.objective.task.long_premise == long_premise

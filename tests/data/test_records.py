@@ -18,7 +18,7 @@ from hypothesis import strategies
 from nli_layers.data import files
 from nli_layers.data.records import read_records
 from nli_layers.errors import InputError
-from nli_layers.tasks.pairs.rows import PAIR_COLUMNS
+from nli_layers.tasks.pairs.rows import PAIR_COLUMNS, TEXT_COLUMNS
 from nli_layers.tasks.summaries.rows import CHAT_COLUMNS
 
 HEADER = ["premise", "hypothesis", "label"]
@@ -63,8 +63,8 @@ def workbook(**sheets):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, columns=PAIR_COLUMNS, **options):
-        path = tmp_path / "rows.TXT"
+    def read(content, columns=PAIR_COLUMNS, name="rows.TXT", **options):
+        path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return list(read_records(path, columns, **options))
 
@@ -84,6 +84,20 @@ FORMS = {
     + "]}",
     "json_by_split": json.dumps({"train": OBJECTS[:1], "test": OBJECTS}),
     "json_from_pandas": pandas.DataFrame(OBJECTS).to_json(),
+    "json_with_columns_in_other_orders": json.dumps(
+        {
+            name: dict(sorted(enumerate(cells), reverse=name != "premise"))
+            for name, *cells in zip(HEADER, *ROWS, strict=True)
+        }
+    ),
+    **{
+        f"json_from_pandas_by_{orient}": pandas.DataFrame(OBJECTS).to_json(orient=orient)
+        for orient in ("index", "split", "table")
+    },
+    "fever": table([["evidence", "claim", "label"], *ROWS]),
+    "fact_checking": table([["context", "document", "claim", "label"], *(["", *x] for x in ROWS)]),
+    "qnli": table([["sentence", "question", "label"], *ROWS]),
+    "qqp": table([["question1", "question2", "is_duplicate"], *ROWS]),
     "workbook": workbook(notes=[["Read me"]], pairs=[["My pairs"], [], HEADER, *ROWS]),
     "workbook_by_split": workbook(Train=[HEADER, ROWS[0]], Test=[HEADER, *ROWS]),
     "workbook_in_a_zip": zipped({"rows.xlsx": workbook(pairs=[HEADER, *ROWS])}),
@@ -112,6 +126,109 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_rows(read, form):
     assert [record.fields for record in read(FORMS[form])] == OBJECTS
+
+
+def test_evidence_may_be_a_list_of_texts(read):
+    rows = [{"claim": "c", "evidence": ["a", "b"]}, {"claim": "c", "evidence": [[1, "Page"]]}]
+    texts, ids = read(json.dumps(rows))
+    assert (
+        texts.fields == {"premise": "a\nb", "hypothesis": "c"} and "other than texts" in ids.fault
+    )
+
+
+def test_a_premise_that_only_looks_like_a_list_of_texts_stays_as_it_is(read):
+    premises = ['[{"age": 3}]', '["Stop," she said.]']
+    found = read(table([HEADER[:2], *([premise, "h"] for premise in premises)]))
+    assert [record.fields["premise"] for record in found] == premises
+
+
+def test_a_question_is_a_hypothesis_only_in_qnli(read):
+    with pytest.raises(InputError, match="no hypothesis column"):
+        read("context,question,answer\na,b,c\n")
+
+
+def test_a_column_that_lacks_an_index_shifts_no_other_row(read):
+    found = read('{"premise": {"0": "a", "1": "b"}, "hypothesis": {"1": "B", "2": "C"}}')
+    assert [tuple(record.fields.values()) for record in found] == [("a", ""), ("b", "B"), ("", "C")]
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows_and_a_merged_title_is_no_header(read):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for row in (["Title"], HEADER[:2], ["p", "a"], [None, "b"], [None, "c"], [None, "d"]):
+        book.active.append(row)
+    for cells in ("A1:B1", "A3:A5"):
+        book.active.merge_cells(cells)
+    book.save(data)
+    assert [record.fields["premise"] for record in read(data.getvalue())] == ["p", "p", "p", ""]
+
+
+@pytest.mark.parametrize("bad", [b"A caf\xe9 is open.", "车".encode()[:2]])
+@pytest.mark.parametrize("good", ["It isn’t here.", "一个男人在弹吉他。", "Собака бежит."])
+@pytest.mark.parametrize("rows", [1, 30, 3000])
+def test_one_bad_byte_in_utf8_is_named_by_its_line(read, bad, good, rows):
+    with pytest.raises(InputError, match=f"line {rows + 2}: cannot read it as utf-8: byte 0xe"):
+        read(table([HEADER[:2], *[[good, "a"]] * rows]).encode() + bad + b",a\n")
+
+
+def parts(kind, **named):
+    """Each part has its name as its premise, under the given header."""
+    rows = {name: [header, [name, "b", "x"]] for name, header in named.items()}
+    if kind == "sheet":
+        return workbook(**rows)
+    if kind == "list":
+        return json.dumps({name: [dict(zip(*each, strict=True))] for name, each in rows.items()})
+    return zipped({f"set/{name}.csv": table(each) for name, each in rows.items()})
+
+
+each_kind_of_part = pytest.mark.parametrize("kind", ["sheet", "list", "file"])
+LABELLED, UNUSUAL = PAIR_COLUMNS.requiring("label"), ["premise", "hypothesis", "verdict"]
+
+
+@each_kind_of_part
+@pytest.mark.parametrize(
+    ("train", "test"), [("train", "test"), ("TrainSet", "holdout"), ("训练集", "Testing")]
+)
+def test_a_part_is_chosen_by_its_name_before_its_columns(read, caplog, kind, train, test):
+    with caplog.at_level(logging.INFO):
+        [record] = read(parts(kind, **{train: HEADER, test: HEADER}), LABELLED)
+    assert record.fields["premise"] == test and f"read from its {kind} {test}" in caplog.text
+    with pytest.raises(InputError, match=f"{test}.*no label column"):
+        [record] = read(parts(kind, **{train: HEADER, test: UNUSUAL}), LABELLED)
+        raise InputError(f"{record.location}: {record.fault}")
+
+
+@each_kind_of_part
+def test_training_rows_are_scored_only_if_the_file_itself_is_named_for_them(read, kind):
+    content = parts(kind, train=HEADER)
+    for split in ("dev", "test"):
+        with pytest.raises(InputError, match=f"only {kind}, train, is named for training"):
+            read(content, split=split)
+    assert read(content, split="input") and read(content, name="train.bin")
+    with pytest.raises(InputError, match=f"which {kind} holds the test rows"):
+        read(parts(kind, train_test=HEADER, dev=HEADER))
+
+
+REVIEWS = ["Looks nice, but it broke", '"Great", they said', "Mind, body, and soul", "好看,不错"]
+
+
+@pytest.mark.parametrize("column", [None, "1"])
+@pytest.mark.parametrize("lines", [REVIEWS, REVIEWS[:2], ["Great product", "Costs 1,000"]])
+def test_each_line_of_a_text_file_is_one_whole_text(read, lines, column):
+    found = read("\r\n\r\n".join(lines), TEXT_COLUMNS.renamed({"text": column}))
+    assert [record.fields["text"] for record in found] == lines
+
+
+@pytest.mark.parametrize("content", ["text\nNice, really\n", 'Title\nid,text\n1,"Nice, really"\n'])
+def test_a_text_file_may_still_be_a_table(read, content):
+    assert [record.fields for record in read(content, TEXT_COLUMNS)] == [{"text": "Nice, really"}]
+    with pytest.raises(InputError, match="no text column"):
+        read(content.replace("text", "id,comment"), TEXT_COLUMNS)
+
+
+def test_a_chats_own_lines_get_no_advice_that_would_make_each_a_row(read):
+    with pytest.raises(InputError, match="a row for each whole answer") as error:
+        read("02/01/2027, 10:01 - 车主: 抖动\n02/01/2027, 10:02 - 技师: 换火花塞。\n", CHAT_COLUMNS)
+    assert "answer_column" not in str(error.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16"])
@@ -234,6 +351,22 @@ def test_a_number_is_a_columns_position_unless_the_header_has_it(read, form):
     assert [record.fields for record in read(BY_POSITION[form], columns)] == OBJECTS
 
 
+@pytest.mark.parametrize(
+    "labels", [("gold", "silver", "tin"), ("none", "1", "0"), ("class", "a", "b")]
+)
+def test_a_first_row_of_sentences_is_no_header_whatever_its_label(read, labels):
+    rows = [["The ring is yellow.", "What metal?", label] for label in labels]
+    assert len(read(table(rows), PAIR_COLUMNS.renamed({"premise": "1", "hypothesis": "2"}))) == 3
+
+
+def test_a_first_row_that_may_be_a_header_or_a_row_is_refused(read):
+    with pytest.raises(InputError, match="line 1: cannot tell whether this is a header or a row"):
+        read(
+            "ring,metal,gold\ncup,metal,tin\n",
+            PAIR_COLUMNS.renamed({"premise": "1", "hypothesis": "2"}),
+        )
+
+
 def test_without_a_header_the_delimiter_must_give_the_wanted_columns(read):
     [record] = read("a; b,c,d\n", PAIR_COLUMNS.renamed({"premise": "1", "hypothesis": "3"}))
     assert record.fields == {"premise": "a; b", "hypothesis": "d"}
@@ -275,17 +408,24 @@ MESSAGES = [
     {"role": "assistant", "content": "换电瓶。"},
 ]
 TURNS = {
-    "strings": json.dumps({"dialogue": ["车主说：打不着火。|怎么办？", "技师说：换电瓶。"]}),
     "messages": json.dumps({"id": 1, "messages": MESSAGES}),
     "parquet": parquet([{"messages": MESSAGES}]),
     "pandas": pandas.DataFrame({"messages": [MESSAGES]}).to_csv(),
+    "json_in_a_cell": table([["messages"], [json.dumps([x | {"name": None} for x in MESSAGES])]]),
 }
 
 
 @pytest.mark.parametrize("form", TURNS)
-def test_each_item_of_a_list_is_one_turn_with_its_speaker(read, form):
+def test_each_message_keeps_its_speaker(read, form):
     [record] = read(TURNS[form], CHAT_COLUMNS)
-    assert record.fields["answer"] == "车主说：打不着火。 怎么办？\n技师说：换电瓶。"
+    assert record.fields["answer"] == "user:\x1f打不着火。\n怎么办？\nassistant:\x1f换电瓶。"
+
+
+def test_each_string_of_a_list_is_one_line(read):
+    [record] = read(
+        json.dumps({"dialogue": ["车主说：打不着。|怎么办？", "技师说：换。"]}), CHAT_COLUMNS
+    )
+    assert record.fields["answer"] == "车主说：打不着。 怎么办？\n技师说：换。"
 
 
 def test_a_dash_is_standard_input(monkeypatch):
@@ -325,7 +465,7 @@ def test_an_archive_gives_the_file_for_the_split(read, tmp_path):
         (table() + 'a,b,"neu', 6, "quote is unclosed"),
         (JSON_LINES + '{"premise": "a', 4, "not valid JSON"),
         (JSON_LINES + '{"premise": "a"}', 4, "no hypothesis column"),
-        (JSON_LINES + '{"premise": ["a"], "hypothesis": "b"}', 4, "is a list, not text"),
+        (JSON_LINES + '{"premise": "a", "hypothesis": ["b"]}', 4, "is a list, not text"),
         (JSON_LINES + "[" * 100_000, 4, "nested too deeply"),
         (JSON_LINES + json.dumps(OBJECTS[0] | {"label": "x" * 1_000_001}), 4, "1,000,000"),
     ],

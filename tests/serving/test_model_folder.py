@@ -11,6 +11,8 @@ from tests.serving.exports import assert_same
 
 # Written by released versions. Never regenerate one: every later version must open it.
 STORED = Path(__file__).with_name("stored")
+# The rows whose summaries `max_length` cuts, which did not set `truncated` then.
+CUT_SUMMARIES = {"autosum_format_1": [0, 1], "autosum_format_3": [1]}
 KINDS = {kind.name: kind for kind in (PairClassifier, Summarizer)}
 
 
@@ -23,6 +25,8 @@ def test_a_stored_folder_gives_the_outputs_that_it_gave_then(folder):
         # It judges a premise from its start, as it did.
         judged = [result.pop("evidence") for result in results]
         assert all(map(str.startswith, then["inputs"][0], judged)) and not task.long_premise
+    for row in CUT_SUMMARIES.get(folder.name, []):
+        then["outputs"]["truncated"][row] = True
     assert_same(then["outputs"], results)
 
 

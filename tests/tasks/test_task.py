@@ -39,3 +39,13 @@ def test_a_summary_from_broken_weights_is_an_error_and_valid_json():
     bias.assign(bias * math.nan)
     [result] = task.predict(["异响"], ["技师说：换刹车片。"])
     assert (result["summary"], result["score"]) == ("", -1e9) and "NaN" in result["error"]
+
+
+def test_a_table_of_one_column_is_that_column_and_any_other_is_refused(task):
+    rows = pandas.DataFrame(task.example)
+    first, second = rows.columns
+    expected = task.predict(*task.example.values())
+    assert task.predict(rows[[first]], rows[[second]].to_numpy()) == expected
+    for wrong in (rows, task.example, {"a", "b"}, "ab"):
+        with pytest.raises(ValueError, match="Expected a list of texts, or one column"):
+            task.predict(wrong, wrong)

@@ -1,8 +1,7 @@
 import pytest
 import tensorflow as tf
 
-from nli_layers.text.scripts import is_foreign, trained_scripts
-from tests.shipped import READERS
+from nli_layers.text.scripts import is_foreign, trained_scripts, vocabulary_scripts
 
 
 @pytest.mark.parametrize(
@@ -31,7 +30,9 @@ def test_a_script_is_known_from_its_sentences_and_not_from_names_or_a_stray_row(
     assert trained_scripts(["去4S店检查发动机。", "ⵜⴰⵎⴰⵣⵉⵖⵜ"]) == ["Han", "Other"]
 
 
-@pytest.mark.parametrize("name", ["mnli/dev_matched.jsonl.gz", "wiki/dev.jsonl.gz"])
-def test_under_one_real_english_row_in_a_thousand_is_refused(shared, name):
-    pairs = tf.constant([row.texts for row in READERS["snli"].unlabelled(shared / name)])
-    assert is_foreign(pairs, ["Latin"]).numpy().any(axis=1).mean() < 0.001
+def test_a_vocabulary_knows_the_scripts_in_which_it_has_parts_of_words():
+    english = [a + b for a in "abcdefgh" for b in "abcdefghijklmnopqrstuvwxyz"]
+    letters = [*"абвгдежзик", *map(chr, range(0x4E00, 0x4F00)), "ов"]
+    assert vocabulary_scripts([*english, *letters]) == ["Latin"]
+    more = [*(a + b for a in "аб" for b in "вгд"), *map(chr, range(0x5000, 0x5400))]
+    assert vocabulary_scripts([*english, *letters, *more]) == ["Latin", "Cyrillic", "Han"]

@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from nli_layers.text.characters import bounded_utf8
-from nli_layers.text.sentences import split_words, word_piece_splitter
+from nli_layers.text.sentences import bert_splitter, split_words, word_piece_splitter
 from nli_layers.text.vocabulary import MARKERS, Vocabulary, VocabularyLimits, count_tokens
 
 
@@ -53,3 +53,11 @@ def test_a_vocabulary_grows_by_count_and_keeps_its_ids():
     )
     assert grown.tokens == [*MARKERS, "old", "c", "a"]
     assert grown.ids(tf.ragged.constant([["a", "b"], []])).to_list() == [[6, 1], []]
+
+
+@pytest.mark.parametrize("splitter", [word_piece_splitter, bert_splitter])
+@pytest.mark.parametrize("letter", ["a", "ก", "か", "𐐨"])
+def test_a_word_may_have_a_hundred_characters_of_any_size(splitter, letter):
+    split = splitter(Vocabulary([*MARKERS, letter, f"##{letter}"]), lowercase=False)
+    assert words(split, letter * 100) == [letter] + [f"##{letter}"] * 99
+    assert words(split, f"{letter * 101} {letter}") == ["[UNK]", letter]

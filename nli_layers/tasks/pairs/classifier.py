@@ -25,7 +25,6 @@ from nli_layers.tasks.pairs.rows import PAIR_COLUMNS, pair_reader, scored_pairs
 from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE, classify
 from nli_layers.tasks.task import Metrics, StrPath, Task
 from nli_layers.text.characters import bounded_utf8
-from nli_layers.text.scripts import SCRIPTS, is_foreign
 from nli_layers.text.sentences import make_tokenizer
 from nli_layers.text.vocabulary import Vocabulary, between_markers
 
@@ -50,8 +49,8 @@ class PairClassifier(Task):
 
     `predict(premises, hypotheses)` gives for each pair `label`, `probabilities` in the order of
     `labels`, `truncated`, and `evidence`, the part of the premise that was judged. A pair with a
-    side that is empty, or mostly in a script that the model was not trained on, gets the label
-    `""`, equal probabilities and an `error`.
+    side that has no word, or is in a language that the model does not know, gets the label `""`,
+    equal probabilities and an `error`.
     """
 
     name = "snli"
@@ -87,10 +86,6 @@ class PairClassifier(Task):
         if "architecture" not in settings["model"]:
             raise KeyError("model")
         self.temperature = float(settings.get("temperature", 1.0))
-        # A model that does not say which it knows is given every text.
-        self.scripts: list[str] = settings.get("scripts", [])
-        if not set(self.scripts) <= set(SCRIPTS):
-            raise ValueError(f"Unknown scripts among {self.scripts}.")
         self.max_tokens: int = min(settings.get("max_tokens", MAX_TOKENS), MAX_TOKENS)
         self.long_premise = int(settings["model"]["long_premise"])
         self.vocabulary = vocabularies["vocabulary"]
@@ -218,12 +213,10 @@ class PairClassifier(Task):
 
     def _errors(self, texts: tf.Tensor, tokens: tf.RaggedTensor) -> tf.Tensor:
         """For each pair, why it cannot be judged, or `""`. The premises come first in `texts`."""
-        foreign = is_foreign(texts, self.scripts)
-        unknown = (
-            "is mostly in a script that the model was not trained on "
-            f"(it knows {', '.join(self.scripts)})"
-        )
-        causes = tf.where(foreign, unknown, tf.where(tokens.row_lengths() > 2, "", "is empty"))
-        premise, hypothesis = tf.split(causes, 2)
+        premise, hypothesis = tf.split(texts, 2)
+        has_word = tf.strings.regex_full_match(texts, r"(?s).*[\pL\pN].*")
+        causes = tf.concat(self.languages.complaints(premise, hypothesis), axis=0)
+        causes = tf.where(has_word, causes, "has no word")
+        premise, hypothesis = tf.split(tf.where(tokens.row_lengths() > 2, causes, "is empty"), 2)
         second = tf.where(hypothesis != "", "the hypothesis " + hypothesis, "")
         return tf.where(premise != "", "the premise " + premise, second)

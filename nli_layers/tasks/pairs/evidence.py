@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from nli_layers.text.ragged import row_ids
 from nli_layers.text.sentence_breaks import split_sentences
 
 # A second sentence is taken if it matches this much more of the hypothesis than the first alone.
@@ -44,7 +45,7 @@ def _matches(sentences: tf.RaggedTensor, hypothesis: tf.Tensor, embed: Embed) ->
     different, which = tf.unique(sentences.values)
     wanted = unit_vectors(hypothesis[:MAX_COMPARED_TOKENS])
     cosines = tf.gather(tf.matmul(unit_vectors(different), wanted, transpose_b=True), which)
-    best = tf.math.unsorted_segment_max(cosines, sentences.value_rowids(), sentences.nrows())
+    best = tf.math.unsorted_segment_max(cosines, row_ids(sentences), sentences.nrows())
     return tf.nn.relu(best)
 
 

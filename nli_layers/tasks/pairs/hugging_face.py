@@ -17,15 +17,20 @@ from nli_layers.layers.cross_encoder import CrossEncoder
 from nli_layers.layers.pooled_bert import PooledBert
 from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.tasks.pairs.hugging_face_families import FAMILIES, Family
-from nli_layers.tasks.pairs.hugging_face_tokens import read_byte_pairs, read_word_pieces
+from nli_layers.tasks.pairs.hugging_face_tokens import read_tokens
 from nli_layers.tasks.pairs.labels import find_labels, nli_meaning
 from nli_layers.text.vocabulary import Vocabulary
 
 ARCHITECTURE = "hugging_face"
-# A Transformer reads a paragraph well, and a premise within this gets just what transformers gives.
-LONG_PREMISE = 1000
-# transformers leaves these out of `config.json`.
-DEFAULT_LABELS = {"0": "LABEL_0", "1": "LABEL_1"}
+# These models were trained on single sentences, and call a paragraph neutral to a sentence that it
+# holds word for word.
+LONG_PREMISE = 200
+_FIXED_SETTINGS = {
+    "hidden_act": "gelu",
+    "activation": "gelu",
+    "position_embedding_type": "absolute",
+    "is_decoder": False,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,17 +86,23 @@ def read_hugging_face(source: str, task: str) -> ModelFolder:
     config = files.json("config.json")
     with reading_stored(source):
         family = _family(source, config)
-        read_tokens = read_byte_pairs if family.byte_pairs else read_word_pieces
-        tokenizer, vocabulary, rows = read_tokens(files)
+        tokenizer, vocabulary, rows, scripts = read_tokens(files, family, config)
         design = _design(config, family, vocabulary)
         labels, columns = _labels(config)
     path = files.path("model.safetensors")
     model = build_bert(design, len(vocabulary), len(labels))
     with reading_stored(path):
-        _set_weights(model, safetensors.numpy.load_file(path), family, rows, columns)
+        weights = safetensors.numpy.load_file(path)
+        if (classes := len(weights[f"{family.logits}.bias"])) != len(labels):
+            raise InputError(
+                f"{source} has a head for {classes} labels, but its config.json gives "
+                f"{len(labels)}. List them all there, as id2label."
+            )
+        _set_weights(model, weights, family, rows, columns)
     settings = {
         "labels": labels,
         "tokenizer": tokenizer,
+        "scripts": scripts,
         # Both sentences and four markers must fit.
         "max_tokens": (design.encoder["max_length"] - 4) // 2,
         "model": {
@@ -116,19 +127,24 @@ def _family(source: str, config: Mapping[str, Any]) -> Family:
             f"{source} has no classification head. To train one on it, give it as `encoder`."
         )
     chooses_one = config.get("problem_type") in (None, "single_label_classification")
-    if not chooses_one or len(config.get("id2label", DEFAULT_LABELS)) < 2:
+    if not chooses_one or len(_label_names(config)) < 2:
         raise InputError(f"{source} gives scores, and does not choose one of several labels.")
-    usual = {"hidden_act": "gelu", "activation": "gelu", "position_embedding_type": "absolute"}
-    for key, value in usual.items():
+    for key, value in (_FIXED_SETTINGS | FAMILIES[kind].fixed).items():
         if config.get(key, value) != value:
             raise InputError(f"{source} has {key} {config[key]}, and only {value} loads.")
     return FAMILIES[kind]
 
 
+def _label_names(config: Mapping[str, Any]) -> list[str]:
+    """As transformers has them where `config.json` names none."""
+    if stored := config.get("id2label"):
+        return [str(stored[str(number)]) for number in range(len(stored))]
+    return [f"LABEL_{number}" for number in range(config.get("num_labels", 2))]
+
+
 def _labels(config: Mapping[str, Any]) -> tuple[list[str], list[int]]:
     """The labels, NLI's with their usual names and order; and the model's column for each."""
-    stored = config.get("id2label", DEFAULT_LABELS)
-    names = [str(stored[str(number)]) for number in range(len(stored))]
+    names = _label_names(config)
     labels = find_labels(dict.fromkeys(names, 1))
     if len(labels) != len(names) or not all(map(nli_meaning, names)):
         return names, list(range(len(names)))

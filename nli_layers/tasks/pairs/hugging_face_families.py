@@ -13,6 +13,8 @@ class Family:
         first_position: The row of the position table that the first token takes.
         reads_segments: Whether the second text has a segment embedding of its own. If not, and
             there is such a table, every token takes its first row.
+        tokenizer_classes: Those of transformers that give this family its usual inputs.
+        fixed: Settings of `config.json` that must have these values, beside those of any family.
     """
 
     config_keys: dict[str, str]
@@ -26,6 +28,8 @@ class Family:
     has_segment_table: bool = True
     reads_segments: bool = True
     byte_pairs: bool = False
+    tokenizer_classes: tuple[str, ...] = ("BertTokenizer",)
+    fixed: dict[str, object] = dataclasses.field(default_factory=dict)
 
 
 BERT = Family(
@@ -55,6 +59,9 @@ ROBERTA = dataclasses.replace(
     first_position=2,
     reads_segments=False,
     byte_pairs=True,
+    tokenizer_classes=("RobertaTokenizer",),
+    # transformers counts RoBERTa's positions from this id.
+    fixed={"pad_token_id": 1},
 )
 DISTILBERT = Family(
     config_keys={
@@ -79,6 +86,7 @@ DISTILBERT = Family(
     hidden="pre_classifier",
     head_activation="relu",
     has_segment_table=False,
+    tokenizer_classes=("DistilBertTokenizer", "BertTokenizer"),
     reads_segments=False,
 )
 

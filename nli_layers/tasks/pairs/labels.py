@@ -23,7 +23,14 @@ _SPELLINGS = {
         "not_entails",
     ],
 }
-_MEANINGS = {canonical(x): label for label, xs in _SPELLINGS.items() for x in (label, *xs)}
+FEVER_LABELS = {
+    **dict.fromkeys(["supports", "supported"], ENTAILMENT),
+    **dict.fromkeys(["notenoughinfo", "nei"], NEUTRAL),
+    **dict.fromkeys(["refutes", "refuted"], CONTRADICTION),
+}
+_MEANINGS = FEVER_LABELS | {
+    canonical(x): label for label, xs in _SPELLINGS.items() for x in (label, *xs)
+}
 
 # How SNLI's own files and Hugging Face's copy mark a row without a gold label.
 NO_GOLD_MARKS = ("-", "-1")

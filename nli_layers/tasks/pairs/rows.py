@@ -16,18 +16,39 @@ from nli_layers.tasks.pairs.labels import FileLabels
 
 log = logging.getLogger(__name__)
 
+
+def joined_passages(passages: Sequence[Any]) -> str:
+    if not all(isinstance(passage, str) for passage in passages):
+        raise ValueError("the premise is a list of something other than texts")
+    return "\n".join(passages)
+
+
 PAIR_COLUMNS = Columns(
     {
-        "premise": ["premise", "sentence1", "sentence_a", "text_a", "text1", "前提", "context"],
-        "hypothesis": ["hypothesis", "sentence2", "sentence_b", "text_b", "text2", "假设", "hypo"],
+        "premise": [
+            *("premise", "sentence1", "sentence_a", "text_a", "text1", "前提"),
+            *("evidence", "document", "context", "question1", "sentence"),
+        ],
+        "hypothesis": [
+            *("hypothesis", "sentence2", "sentence_b", "text_b", "text2", "假设", "hypo"),
+            *("claim", "question2", "question"),
+        ],
         "label": [
             *("gold_label", "label", "labels", "class", "标签"),
-            *("gold", "entailment_judgment", "entailment_label"),
+            *("gold", "entailment_judgment", "entailment_label", "is_duplicate"),
         ],
         "id": ["id", "pair_id", "uid", "idx", "index"],
     },
     texts=("premise", "hypothesis"),
     order=("premise", "hypothesis", "label"),
+    lists={"premise": joined_passages},
+    # Elsewhere than in fact-checking files and QNLI, these names mean other things.
+    only_beside={
+        "evidence": "claim",
+        "document": "claim",
+        "sentence": "question",
+        "question": "sentence",
+    },
 )
 TEXT_COLUMNS = Columns(
     {
@@ -36,6 +57,7 @@ TEXT_COLUMNS = Columns(
     },
     texts=("text",),
     order=("text", "label"),
+    reads_lines=True,
 )
 
 

@@ -17,7 +17,7 @@ from nli_layers.data.splits import Splits
 from nli_layers.tasks.pairs.classifier import PairClassifier
 from nli_layers.tasks.pairs.labels import CONTRADICTION, NEUTRAL, NOT_ENTAILMENT, match_label
 from nli_layers.tasks.pairs.parts import backbone_of, embedding_of, logits_of
-from nli_layers.text.scripts import SCRIPTS, trained_scripts
+from nli_layers.text.languages import Languages
 from nli_layers.text.sentences import split_words
 from nli_layers.text.vocabulary import MARKERS, Vocabulary, VocabularyLimits, count_tokens
 from nli_layers.training.transfer import quantize_like, transfer_weights
@@ -73,7 +73,7 @@ def new_classifier(
     """`settings` say how the model was built, and are stored with it."""
     model = build(len(lexicon.vocabulary), len(splits.labels))
     known = {"labels": splits.labels, "tokenizer": lexicon.tokenizer}
-    settings = {**known, "scripts": _scripts(splits.train), **settings}
+    settings = known | settings | _languages(splits.train)
     embedding = embedding_of(model)
     if lexicon.encoder:
         transfer_weights(lexicon.encoder.backbone, backbone_of(model))
@@ -95,8 +95,11 @@ def grown_classifier(
     """`start`, with room for what is new in the training rows, and not calibrated for them."""
     learned = start.settings["tokenizer"] == "words"
     vocabulary = _grown(start.vocabulary, splits.train, limits) if learned else start.vocabulary
-    scripts = sorted({*start.scripts, *_scripts(splits.train)}, key=SCRIPTS.index)
-    changes = {"labels": splits.labels, "temperature": 1.0, "scripts": scripts}
+    changes = {
+        "labels": splits.labels,
+        "temperature": 1.0,
+        **_languages(splits.train, start.languages),
+    }
     return _rebuilt(start, build, vocabulary, start.settings | changes)
 
 
@@ -134,8 +137,8 @@ def _columns(label: str, known: list[str]) -> list[int]:
     return sorted({known.index(x) for part in (label, *parts) if (x := match_label(part, known))})
 
 
-def _scripts(rows: Sequence[Row]) -> list[str]:
-    return trained_scripts(text for row in rows for text in row.texts)
+def _languages(rows: Sequence[Row], start: Languages | None = None) -> dict[str, Any]:
+    return Languages.learned([text for row in rows for text in row.texts], start).settings
 
 
 def _grown(vocabulary: Vocabulary, rows: Sequence[Row], limits: VocabularyLimits) -> Vocabulary:

@@ -4,13 +4,21 @@ import collections
 import logging
 from collections.abc import Iterable, Sequence
 
+from nli_layers.data.columns import canonical
 from nli_layers.data.records import Source
 from nli_layers.data.rows import Row, RowReader
 from nli_layers.data.splits import DataSettings, Splits, complete_splits
 from nli_layers.errors import InputError
-from nli_layers.tasks.pairs.labels import NO_GOLD_MARKS, FileLabels, find_labels, labels_as_spelled
+from nli_layers.tasks.pairs.labels import (
+    FEVER_LABELS,
+    NO_GOLD_MARKS,
+    FileLabels,
+    find_labels,
+    labels_as_spelled,
+)
 from nli_layers.tasks.pairs.rows import scored_pairs
 from nli_layers.tasks.pairs.teacher import TeacherFile
+from nli_layers.training.run_folder import RUN_VERSION
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +32,7 @@ def read_pair_splits(
     run_format: int,
 ) -> Splits:
     training, labels = read_training_pairs(
-        reader, data.train_data, teachers, label_names, start_labels, as_spelled=run_format == 1
+        reader, data.train_data, teachers, label_names, start_labels, run_format
     )
 
     def read(source: Source, split: str) -> Iterable[Row]:
@@ -39,8 +47,7 @@ def read_training_pairs(
     teachers: Sequence[Source | None],
     label_names: Sequence[str],
     start_labels: Sequence[str] = (),
-    *,
-    as_spelled: bool = False,
+    run_format: int = RUN_VERSION,
 ) -> tuple[list[list[Row]], list[str]]:
     """Each file's rows, and the labels.
 
@@ -49,7 +56,8 @@ def read_training_pairs(
     Args:
         teachers: One for each source, or None.
         start_labels: Those of the model that training starts from.
-        as_spelled: Whether to name the labels as a run of format 1 did.
+        run_format: A stored run keeps its labels: in format 1 all are as they were spelled, and
+            in format 2 FEVER's are.
     """
     taught_by = [
         None if teacher is None else TeacherFile.read(teacher, source, reader.encoding)
@@ -59,13 +67,16 @@ def read_training_pairs(
         list(reader.everything(source, "train", needs_target=not teacher))
         for source, teacher in zip(sources, taught_by, strict=True)
     ]
-    listed = bool(label_names) or as_spelled
+    listed = bool(label_names) or run_format == 1
     known = label_names if listed else start_labels
     counts = [FileLabels.count(rows, known, listed=listed) for rows in files]
     used = collections.Counter[str]()
     for each in counts:
         used.update(each.rows)
     used.update(label for teacher in taught_by if teacher for label in teacher.verdicts())
+    as_spelled = run_format == 1 or (
+        run_format == 2 and set(map(canonical, used)) <= {*FEVER_LABELS}
+    )
     labels = list(label_names) or (labels_as_spelled if as_spelled else find_labels)(used)
     if not listed:
         _ask_about_numbers(labels, start_labels)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from nli_layers.data.memory import column_values
 from nli_layers.data.results import Result
 from nli_layers.errors import InputError
 from nli_layers.tasks.pairs.labels import ENTAILMENT, nli_meaning
@@ -20,9 +21,7 @@ def classify(
     template: str,
 ) -> list[Result]:
     """A label's probability is its share of the text's probabilities of entailment."""
-    if isinstance(texts, str):
-        raise ValueError("Expected a list of texts. Received: one str")
-    hypotheses = _hypotheses(labels, template)
+    texts, hypotheses = column_values(texts), _hypotheses(labels, template)
     meanings = list(map(nli_meaning, model_labels))
     if ENTAILMENT not in meanings:
         raise InputError(

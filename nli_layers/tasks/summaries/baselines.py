@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from nli_layers.data.batches import columns
 from nli_layers.data.rows import Row
-from nli_layers.tasks.summaries.chats import ChatFormat, marked_turns
+from nli_layers.tasks.summaries.chats import ChatFormat, read_turns
 from nli_layers.tasks.summaries.extracts import attributed_question
 from nli_layers.tasks.summaries.roles import ANSWERER, OWNER
 from nli_layers.tasks.summaries.sentences import read_sentences
@@ -22,8 +22,8 @@ def baseline_summaries(
     """
     chats = []
     for question, answer, _ in columns(rows):
-        quoted = attributed_question(read_sentences(question, answer, form), max_length)
-        marked = marked_turns(answer, form.for_quoting())
+        quoted, _ = attributed_question(read_sentences(question, answer, form), max_length)
+        marked = read_turns(answer, form.for_quoting()).marked
         for fallback, text in zip(quoted.numpy(), marked.numpy(), strict=True):
             turns = re.findall(f"{ANSWERER}([^{ANSWERER}{OWNER}]*)", text.decode())
             chats.append([fallback.decode()] if fallback else turns)

@@ -7,8 +7,10 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from nli_layers.tasks.summaries import first_rules
-from nli_layers.tasks.summaries.roles import ANSWERER, ANY_MARK, ASKER, role_ids
-from nli_layers.tasks.summaries.speakers import with_speakers
+from nli_layers.tasks.summaries.messages import SPEAKER_END
+from nli_layers.tasks.summaries.roles import ANSWERER, ANY_MARK, ASKER, OWNER, role_ids
+from nli_layers.tasks.summaries.speakers import continued, speaker_names, with_roles, with_tags
+from nli_layers.tasks.summaries.unknown_speakers import speaker_errors, unknown_role, unknown_tag
 from nli_layers.text.characters import bounded_utf8, cut
 from nli_layers.text.prose import collapse_spaces, split_prose
 from nli_layers.text.vocabulary import BEGIN, END
@@ -45,15 +47,52 @@ class Source(NamedTuple):
     truncated: tf.Tensor
 
 
-def marked_turns(text: tf.Tensor, form: ChatFormat) -> tf.Tensor:
-    """Each turn that says something, behind its role's mark. A `|` or a line break ends a turn."""
-    text = collapse_spaces(tf.strings.regex_replace("|" + text, r"[\r\n]", "|"))
-    if form.drop_placeholders:
-        text = tf.strings.regex_replace(text, f" ?(?:(?:{PLACEHOLDERS}) ?)+", " ")
+class Turns(NamedTuple):
+    """Each field has an entry for each chat.
+
+    Attributes:
+        marked: Each turn that says something, behind its role's mark. An unknown speaker's name
+            stays in the text, and that turn has the mark of the one before.
+        unknown_speaker: The first such name, or `""`.
+        has_known_speaker: Whether any turn says that it is the asker's or the answerer's.
+    """
+
+    marked: tf.Tensor
+    unknown_speaker: tf.Tensor
+    has_known_speaker: tf.Tensor
+
+    def errors(self, form: ChatFormat, *, quotes: bool) -> tf.Tensor:
+        """Why a model cannot tell who spoke in each chat, or `""`.
+
+        One that `quotes` must know every speaker. A generator alone reads a chat in which nobody
+        has a role, such as one among friends, with the names as text.
+        """
+        matters = quotes | (form.speaker_roles & self.has_known_speaker)
+        return speaker_errors(tf.where(matters, self.unknown_speaker, ""))
+
+
+def read_turns(text: tf.Tensor, form: ChatFormat) -> Turns:
+    """`text` is a list of messages, or a chat with tags in which a `|` too ends a line."""
+    is_messages = tf.strings.regex_full_match(text, rf"[^\n]*:{SPEAKER_END}(?s:.*)")
+    messages = _lines(tf.where(is_messages, text, ""), r"\|", form)
+    lines = _lines(tf.where(is_messages, "", text), SPEAKER_END, form)
+    names = speaker_names(form.asker_tags, form.answerer_tags)
+    messages = with_roles(messages, names)
+    unknown = unknown_role(messages)
     if form.speaker_roles and form.chat_rules == 1:
-        text = first_rules.with_speakers(text)
+        lines = first_rules.with_speakers(lines)
     elif form.speaker_roles:
-        text = with_speakers(text, form.asker_tags, form.answerer_tags)
+        tagged, runs_on = with_tags(lines, names)
+        lines, unknown = tagged, unknown + unknown_tag(lines, tagged, runs_on)
+
+    text = tf.where(is_messages, tf.strings.regex_replace(messages, SPEAKER_END, " "), lines)
+    has_known_speaker = tf.strings.regex_full_match(text, f".*{ANY_MARK}.*")
+    if form.speaker_roles:
+        text = tf.where(is_messages | (form.chat_rules > 1), continued(text), text)
+    else:
+        # Such a model reads who spoke from AutoMaster's tags.
+        for role, tag in ((OWNER, "车主说："), (ANSWERER, "技师说：")):
+            text = tf.strings.regex_replace(text, role, tag)
     rewrites = [
         (r"\|", ANSWERER),
         (rf"(?: ?{ANY_MARK})* ?({ANY_MARK}) ?", r"\1"),
@@ -61,6 +100,17 @@ def marked_turns(text: tf.Tensor, form: ChatFormat) -> tf.Tensor:
     ]
     for pattern, rewrite in rewrites:
         text = tf.strings.regex_replace(text, pattern, rewrite)
+    return Turns(text, unknown, has_known_speaker)
+
+
+def _lines(text: tf.Tensor, blank: str, form: ChatFormat) -> tf.Tensor:
+    """With a `|` before each line, and with single spaces, which `blank` counts as."""
+    text = tf.strings.regex_replace(
+        "\n" + tf.strings.regex_replace(text, blank, " "), r"[\r\n]", "|"
+    )
+    text = collapse_spaces(text, kept=SPEAKER_END)
+    if form.drop_placeholders:
+        return tf.strings.regex_replace(text, f" ?(?:(?:{PLACEHOLDERS}) ?)+", " ")
     return text
 
 
@@ -69,7 +119,7 @@ def read_chat(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> Sourc
 
     def read(text: tf.Tensor, characters: int) -> tuple[tf.Tensor, tf.Tensor]:
         text, too_long = bounded_utf8(text, MAX_CHARACTERS)
-        turns = marked_turns(text, form)
+        turns = read_turns(text, form).marked
         kept, was_cut = cut(turns, characters + 1)  # The first mark is free.
         return tf.strings.regex_replace(kept, f"{ANY_MARK}$", ""), too_long | was_cut
 

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from nli_layers.tasks.summaries import first_rules
-from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, ChatFormat, marked_turns
+from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, ChatFormat, read_turns
 from nli_layers.tasks.summaries.competition import competition_f
 from nli_layers.tasks.summaries.extracts import extract
 from nli_layers.tasks.summaries.punctuation import join_sentences
@@ -47,21 +47,23 @@ def best_extract(sentences: tf.Tensor, samples: tf.Tensor) -> tf.Tensor:
 
 def agreed_extract(
     question: tf.Tensor, answer: tf.Tensor, judges: tf.Tensor, form: ChatFormat, max_length: int
-) -> tf.Tensor:
-    """The best extract of one chat. The texts and the result are `[1]`."""
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The best extract of one chat, and whether it was cut. The texts and the results are `[1]`."""
     if form.chat_rules == 1:
         texts = (bounded_utf8(text, MAX_CHARACTERS)[0] for text in (question, answer))
-        question, answer = (marked_turns(text, form.for_quoting()) for text in texts)
+        question, answer = (read_turns(text, form.for_quoting()).marked for text in texts)
         cuts = form.question_characters, form.answer_characters
         quotable = first_rules.quotable_sentences(question, answer, cuts)
-        return join_sentences(tf.where(best_extract(quotable, judges), quotable, "")[None])
+        quoted = tf.where(best_extract(quotable, judges), quotable, "")
+        return join_sentences(quoted[None]), tf.constant([False])
     sentences = read_sentences(question, answer, form)
     sentences = sentences.only(sentences.quotable)
     # Judging is slow, so only the first sentences compete. A later one may still correct them.
     starts = tf.cumsum(tf.strings.length(sentences.text, unit="UTF8_CHAR"), exclusive=True)
     chosen = best_extract(tf.boolean_mask(sentences.text, starts < form.answer_characters), judges)
     priorities = tf.pad(tf.cast(chosen, tf.float32), [[0, tf.size(starts) - tf.size(chosen)]])
-    return extract(sentences, priorities, max_length).summary
+    found = extract(sentences, priorities, max_length)
+    return found.summary, found.truncated
 
 
 def as_judges(samples: tf.Tensor, padding: int) -> tf.Tensor:
@@ -73,7 +75,7 @@ def as_judges(samples: tf.Tensor, padding: int) -> tf.Tensor:
 
 
 def consensus(candidates: tf.Tensor, judges: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """One row's best candidate, and its agreement."""
+    """The position of one row's best candidate, and its agreement."""
     scores = agreement(candidates, judges)
     best = tf.argmax(scores)
-    return candidates[best], scores[best]
+    return best, scores[best]

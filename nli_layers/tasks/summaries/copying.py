@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from nli_layers.text.ragged import row_ids
 from nli_layers.text.vocabulary import Vocabulary
 
 
@@ -13,7 +14,7 @@ def copy_ids(
     A token that is in neither is unknown.
     """
     both = tf.concat([source.flat_values, tokens.flat_values], axis=0)
-    rows = tf.concat([source.value_rowids(), tokens.value_rowids()], axis=0)
+    rows = tf.concat([row_ids(source), row_ids(tokens)], axis=0)
     # One number for each different token of each row.
     spelling = tf.unique(both, tf.int64).idx
     kinds, kind = tf.unique(rows * tf.size(both, tf.int64) + spelling)

@@ -6,9 +6,10 @@ These patterns only ever add a sentence.
 
 import tensorflow as tf
 
-from nli_layers.tasks.summaries.groups import group_max, last_where, numbered, previous
+from nli_layers.tasks.summaries.groups import any_so_far, group_max, last_where, numbered, previous
 from nli_layers.tasks.summaries.sentences import Sentences
 from nli_layers.text.prose import split_prose
+from nli_layers.text.ragged import row_ids
 
 # Enough to rank one probability above another.
 _STEP = 1e-4
@@ -35,14 +36,23 @@ _WITHDRAWAL = (
 _BARE_TOKENS = 12
 _WARNING = (
     ".*(?:千万(?:不|别)|严禁|(?:不能|不要|不可以|别)(?:再|继续)?(?:开[了车，。 ]|行驶|上路)|"
-    r"(?:马上|立即|立刻|赶紧)(?:停|熄火|叫|断电)|\b(?:immediately|unsafe|not safe)\b).*"
+    "(?:马上|立即|立刻|赶紧)(?:停|熄火|叫|断电)|拖车|救援|"
+    r"\b(?:immediately|unsafe|not safe|tow|towed|ambulance)\b).*"
+)
+# It tells the asker to carry on, and holds only for what the asker had said by then.
+_ALL_CLEAR = (
+    "(?:.*[^不别])?(?:(?:可以|能|放心)(?:开[的吧，。！ ]|行驶|使用)|"
+    "(?:继续|接着|正常)(?:开|行驶|使?用)|问题不大|没事|不要紧|没关系|不用(?:担心|管)|正常现象|"
+    r"\b(?:(?:safe|fine|okay|ok) to|can (?:keep|continue|still)|keep (?:driving|using)|"
+    r"nothing to worry)\b).*"
 )
 
 
 def with_corrections(priorities: tf.Tensor, sentences: Sentences) -> tf.Tensor:
     """`priorities`, which are zero for a sentence that is left out, with the corrections added.
 
-    A correction ranks above what it overrules, and a chat's last warning above everything.
+    A correction ranks above what it overrules, and a chat's last warning above everything. After
+    an all-clear, all that the answerer says once the asker has spoken again may be a correction.
     """
     text, chat = tf.strings.lower(sentences.text), sentences.chat
     priorities = _with_reversals(priorities, text, sentences)
@@ -54,6 +64,11 @@ def with_corrections(priorities: tf.Tensor, sentences: Sentences) -> tf.Tensor:
     withdrawn = group_max(tf.where(position < withdrawal, priorities, 0.0), chat)
     is_needed = ((position == withdrawal) | replaces) & (withdrawn > 0)
     priorities = tf.maximum(priorities, tf.where(is_needed, withdrawn + _STEP, 0.0))
+
+    cleared = tf.where(tf.strings.regex_full_match(text, _ALL_CLEAR), priorities, 0.0)
+    is_reply = (cleared == 0) & (sentences.turn > previous(sentences.turn, 0) + 1)
+    is_later = any_so_far(is_reply & any_so_far(cleared > 0, chat), chat)
+    priorities = tf.maximum(priorities, tf.where(is_later, group_max(cleared, chat) + _STEP, 0.0))
 
     warning = last_where(tf.strings.regex_full_match(text, _WARNING), chat)
     return tf.where(position == warning, group_max(priorities, chat) + _STEP, priorities)
@@ -68,7 +83,7 @@ def _with_reversals(priorities: tf.Tensor, text: tf.Tensor, sentences: Sentences
     ):
         text = tf.strings.regex_replace(text, pattern, mark)
     tokens = split_prose(text)
-    sentence, words = tokens.value_rowids(), tokens.flat_values
+    sentence, words = row_ids(tokens), tokens.flat_values
     word = numbered(tf.gather(sentences.chat, sentence), numbered(words))
     turn, position = tf.gather(sentences.turn, sentence), tf.range(tf.size(word))
     is_verb = ~tf.strings.regex_full_match(words, _NO_VERB)

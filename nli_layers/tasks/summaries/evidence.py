@@ -14,6 +14,7 @@ from nli_layers.tasks.summaries.groups import (
 )
 from nli_layers.tasks.summaries.roles import ANSWERER, ASKER, OWNER
 from nli_layers.tasks.summaries.sentences import Sentences
+from nli_layers.text.ragged import repeated_range, row_ids
 from nli_layers.text.vocabulary import Vocabulary
 
 # Stored scorers depend on these, and on the order and the scales of the features.
@@ -41,7 +42,7 @@ class Evidence(NamedTuple):
 
     def inputs(self) -> Tensors:
         """The model's. A window is a token between its neighbours in the sentence, or padding."""
-        sentence = tf.repeat(tf.range(tf.size(self.lengths)), self.lengths)
+        sentence = repeated_range(self.lengths)
         before = tf.where(previous(sentence, -1) == sentence, previous(self.ids, 0), 0)
         after = tf.where(following(sentence, -1) == sentence, following(self.ids, 0), 0)
         return {
@@ -65,7 +66,7 @@ class Grams(NamedTuple):
 
 
 def grams_of(tokens: tf.RaggedTensor, chat: tf.Tensor) -> Grams:
-    sentence = tokens.value_rowids()
+    sentence = row_ids(tokens)
     word = numbered(tf.strings.lower(tokens.flat_values))
     unigram = numbered(tf.gather(chat, sentence), word)
     starts_bigram = following(sentence, -1) == sentence
@@ -80,7 +81,7 @@ def in_bigram(is_wanted: tf.Tensor) -> tf.Tensor:
 
 def evidence_of(sentences: Sentences, vocabulary: Vocabulary) -> Evidence:
     tokens, quotable = sentences.tokens, sentences.quotable
-    sentence, grams = tokens.value_rowids(), grams_of(tokens, sentences.chat)
+    sentence, grams = row_ids(tokens), grams_of(tokens, sentences.chat)
     unigrams = _found_elsewhere(sentences, grams.unigram)
     bigrams = [grams.starts_bigram & found for found in _found_elsewhere(sentences, grams.bigram)]
     first_said = -group_max(
@@ -103,7 +104,7 @@ def evidence_of(sentences: Sentences, vocabulary: Vocabulary) -> Evidence:
 
 def _found_elsewhere(sentences: Sentences, gram: tf.Tensor) -> list[tf.Tensor]:
     """Whether each n-gram is in another sentence of the question, the asker and the answerer."""
-    sentence = sentences.tokens.value_rowids()
+    sentence = row_ids(sentences.tokens)
     found = []
     for role in (ASKER, OWNER, ANSWERER):
         is_said = tf.cast(tf.gather(sentences.said_by(role), sentence), tf.int32)

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from nli_layers.data.batches import Tensors
+from nli_layers.tasks.summaries.caveats import shortened
 from nli_layers.tasks.summaries.corrections import with_corrections
 from nli_layers.tasks.summaries.evidence import grams_of
 from nli_layers.tasks.summaries.groups import group_max, group_sum, previous
-from nli_layers.tasks.summaries.punctuation import is_chinese, join_sentences, shortened
+from nli_layers.tasks.summaries.punctuation import is_chinese, join_sentences
 from nli_layers.tasks.summaries.roles import ASKER, SPEAKERS
 from nli_layers.tasks.summaries.sentences import Sentences
+from nli_layers.text.ragged import row_ids
 
 CHINESE_ATTRIBUTION, OTHER_ATTRIBUTION = "车主问：", "The user asked: "
 # How far a sentence's probability falls if a likelier one has all its bigrams.
@@ -18,9 +20,10 @@ REDUNDANCY = 0.7
 
 
 class Extract(NamedTuple):
-    """A `summary` for each chat, and whether each sentence is `chosen`."""
+    """Each chat's `summary` and whether it was `truncated`; whether each sentence is `chosen`."""
 
     summary: tf.Tensor
+    truncated: tf.Tensor
     chosen: tf.Tensor
 
 
@@ -29,7 +32,7 @@ def best_sentences(sentences: Sentences, probabilities: tf.Tensor, length_offset
 
     Gives p for those, less what they repeat of likelier ones, and zero for the others.
     """
-    grams, sentence = grams_of(sentences.tokens, sentences.chat), sentences.tokens.value_rowids()
+    grams, sentence = grams_of(sentences.tokens, sentences.chat), row_ids(sentences.tokens)
     own = tf.gather(probabilities, sentence)
     is_repeated = grams.starts_bigram & (group_max(own, grams.bigram) > own)
     repeated = tf.math.segment_mean(tf.cast(is_repeated, tf.float32), sentence)
@@ -65,13 +68,16 @@ def extract(sentences: Sentences, priorities: tf.Tensor, max_length: int) -> Ext
     fitting = tf.math.count_nonzero(tf.cumsum(length, axis=1) <= max_length, 1, dtype=tf.int32)
     chosen = (priorities > 0) & (rank < tf.gather(tf.maximum(fitting, 1), sentences.chat))
     summary = join_sentences(sentences.by_chat(tf.where(chosen, sentences.text, "")))
-    return Extract(shortened(summary, max_length), chosen)
+    summary, was_shortened = shortened(summary, max_length)
+    left_out = tf.cast((priorities > 0) & ~chosen, tf.int32)
+    gave_way = tf.math.unsorted_segment_sum(left_out, sentences.chat, sentences.chats) > 0
+    return Extract(summary, was_shortened | gave_way, chosen)
 
 
-def attributed_question(sentences: Sentences, max_length: int) -> tf.Tensor:
+def attributed_question(sentences: Sentences, max_length: int) -> tuple[tf.Tensor, tf.Tensor]:
     """Where the answerer said nothing, the asker's words behind a note of whose they are; or `""`.
 
-    Those are the question or, if there is none, the asker's turns.
+    Those are the question or, if there is none, the asker's turns. It also says which were cut.
     """
 
     def any_in_chat(values: tf.Tensor) -> tf.Tensor:

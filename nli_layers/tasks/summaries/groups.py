@@ -25,6 +25,12 @@ def last_where(is_candidate: tf.Tensor, group: tf.Tensor) -> tf.Tensor:
     return group_max(tf.where(is_candidate, tf.range(tf.size(group)), -1), group)
 
 
+def any_so_far(is_true: tf.Tensor, group: tf.Tensor) -> tf.Tensor:
+    """For each member, whether it or an earlier one of its group `is_true`."""
+    position = tf.range(tf.size(group))
+    return -group_max(-tf.where(is_true, position, tf.size(group)), group) <= position
+
+
 def is_last(group: tf.Tensor) -> tf.Tensor:
     position = tf.range(tf.size(group))
     return group_max(position, group) == position

@@ -23,7 +23,6 @@ from nli_layers.tasks.summaries.metrics import overlap_scores, row_overlaps
 from nli_layers.tasks.summaries.parts import Parts
 from nli_layers.tasks.summaries.sentences import read_sentences
 from nli_layers.tasks.summaries.summarizer import Summarizer
-from nli_layers.tasks.summaries.unknown_tags import unknown_tags
 from nli_layers.text.prose import collapse_spaces, split_prose
 from nli_layers.text.vocabulary import between_markers
 from nli_layers.training.cluster import Share
@@ -96,12 +95,6 @@ class SummaryObjective:
         self._parts = Parts(model)
         if settings.reads_own_tokens and isinstance(self._parts.decoder, TransformerDecoder):
             raise InputError("A Transformer needs `teacher_forcing=1` `final_teacher_forcing=1`.")
-        if task.format.speaker_roles and (names := unknown_tags(splits.train, task.format)):
-            log.warning(
-                "Many turns open with %s. If that is a speaker, name it in `asker_tags` or "
-                "`answerer_tags`. Until then, those turns go on with the speaker before.",
-                " or ".join(f'"{name}:"' for name in names),
-            )
         self.dev_rows: Sequence[Row] = splits.dev[: settings.max_dev_rows]
         self.examples = summary_examples(task, splits.train, settings.max_summary_tokens)
         self._greedy = task.changed(decoding="beam", beam_width=1)

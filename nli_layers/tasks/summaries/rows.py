@@ -1,49 +1,26 @@
 """Questions, answers and their summaries."""
 
 import logging
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+import tensorflow as tf
 
 from nli_layers.data import batches
 from nli_layers.data.cells import Record
 from nli_layers.data.columns import Columns
+from nli_layers.data.records import Source
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row, RowReader
 from nli_layers.data.splits import DataSettings, Splits, complete_splits
+from nli_layers.data.spool import in_chunks
 from nli_layers.errors import InputError
 from nli_layers.tasks.summaries import first_rules
+from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, ChatFormat, read_turns
+from nli_layers.tasks.summaries.messages import as_flattened, joined_turns
 from nli_layers.tasks.summaries.pleasantries import without_pleasantries
 
 log = logging.getLogger(__name__)
-
-# The speaker tag that stands for each role of a message.
-TAGS = {
-    **dict.fromkeys(["user", "human", "customer", "patient", "车主", "用户"], "车主说："),
-    **dict.fromkeys(["assistant", "gpt", "model", "agent", "doctor", "技师", "客服"], "技师说："),
-}
-# Messages in these roles are not part of what was said.
-SILENT_ROLES = ("system", "developer", "tool", "function")
-
-
-def joined_turns(turns: Sequence[Any]) -> str:
-    """A list of strings or of messages, with one turn to a line."""
-    lines = (_message(turn) if isinstance(turn, dict) else turn or "" for turn in turns)
-    try:
-        return "\n".join(re.sub(r"[|\r\n]+", " ", line) for line in lines if line)
-    except (TypeError, KeyError) as error:
-        raise ValueError("a turn is neither text nor a message with a role and content") from error
-
-
-def _message(message: dict[str, Any]) -> str:
-    role = str(message.get("role") or message.get("from") or message.get("speaker") or "")
-    content = message[next((key for key in ("value", "text") if key in message), "content")] or ""
-    if isinstance(content, list):
-        content = " ".join(part["text"] for part in content if "text" in part)
-    if role.lower() in SILENT_ROLES or not content:
-        return ""
-    return TAGS.get(role.lower(), f"{role}: " if role else "") + str(content)
-
 
 CHAT_COLUMNS = Columns(
     {
@@ -89,16 +66,41 @@ def submission_row(number: int, result: Result) -> Result:
     return {"QID": result.get("id", number), "Prediction": result["summary"]}
 
 
+def with_speakers_checked(rows: Iterable[Row], form: ChatFormat, *, quotes: bool) -> Iterator[Row]:
+    """A row in which the model cannot tell who spoke gets that as its fault."""
+    for chunk in in_chunks(rows):
+        answers = tf.constant([row.texts[1][:MAX_CHARACTERS] for row in chunk])
+        errors = read_turns(answers, form.for_quoting()).errors(form, quotes=quotes).numpy()
+        for row, error in zip(chunk, errors, strict=True):
+            yield row._replace(fault=error.decode()) if error else row
+
+
+def labelled_chats(
+    reader: RowReader, source: Source, split: str, form: ChatFormat, *, quotes: bool
+) -> Iterator[Row]:
+    """The rows to train or evaluate on. One with an unknown speaker is a bad row."""
+    rows = reader.everything(source, split, needs_target=True)
+    return reader.accepted(with_speakers_checked(rows, form, quotes=quotes), source, split)
+
+
 def read_chat_splits(
     reader: RowReader,
     data: DataSettings,
     run_format: int,
+    form: ChatFormat,
     chat_rules: int,
     *,
+    quotes: bool,
     drop_pleasantries: bool,
 ) -> Splits:
-    training = [list(reader.labelled(source, "train")) for source in data.train_data]
-    splits = complete_splits(training, [], reader.labelled, data, run_format)
+    def read(source: Source, split: str) -> list[Row]:
+        if run_format > 2:
+            return list(labelled_chats(reader, source, split, form, quotes=quotes))
+        rows = reader.labelled(source, split)
+        return [row._replace(texts=(row.texts[0], as_flattened(row.texts[1]))) for row in rows]
+
+    training = [read(source, "train") for source in data.train_data]
+    splits = complete_splits(training, [], read, data, run_format)
     if not any(row.texts[0] for row in splits.train):
         log.info("No row has a question. If a column holds one, name it with `question_column`.")
     if not drop_pleasantries:

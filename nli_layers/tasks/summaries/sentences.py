@@ -4,13 +4,21 @@ from typing import NamedTuple, Self
 
 import tensorflow as tf
 
-from nli_layers.tasks.summaries.chats import MAX_CHARACTERS, PLACEHOLDERS, ChatFormat, marked_turns
+from nli_layers.tasks.summaries.caveats import continues
+from nli_layers.tasks.summaries.chats import (
+    MAX_CHARACTERS,
+    PLACEHOLDERS,
+    ChatFormat,
+    Turns,
+    read_turns,
+)
 from nli_layers.tasks.summaries.groups import is_last, numbered
 from nli_layers.tasks.summaries.pleasantries import without_pleasantries
 from nli_layers.tasks.summaries.punctuation import closed
 from nli_layers.tasks.summaries.roles import ANSWERER, ANY_MARK, ASKER, role_ids
 from nli_layers.text.characters import UNSPACED, bounded_utf8, count_matches
 from nli_layers.text.prose import split_prose
+from nli_layers.text.ragged import row_ids
 from nli_layers.text.sentence_breaks import BREAK, with_breaks
 
 # Chinese puts no space after its sentences, whichever marks end them.
@@ -22,12 +30,14 @@ class Sentences(NamedTuple):
     """Those of all the chats, one after another, so that a long chat pads no other.
 
     Attributes:
-        text: Each ends with a mark or a space, so that they can be joined as they are.
+        text: Each ends with a mark or a space, so that they can be joined as they are. Those of
+            the answerer's that must be quoted together count as one.
         chat, turn: Which each belongs to, counted through the batch.
         role: The id of `ASKER` for the question, or else of the speaker.
         quotable: Whether each is the answerer's, and is not said again later.
         placeholders: For each chat, how many voice messages and pictures it had.
         truncated: For each chat, whether it is longer than what is read.
+        answers: Each chat's turns, without the question.
     """
 
     text: tf.Tensor
@@ -38,6 +48,7 @@ class Sentences(NamedTuple):
     quotable: tf.Tensor
     placeholders: tf.Tensor
     truncated: tf.Tensor
+    answers: Turns
 
     @property
     def chats(self) -> tf.Tensor:
@@ -60,16 +71,18 @@ def read_sentences(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> 
     """All that was said but pleasantries, from the question on."""
     rows = tf.size(question)
     texts, too_long = bounded_utf8(tf.concat([question, answer], axis=0), MAX_CHARACTERS)
-    marked = marked_turns(texts, form.for_quoting())
-    asked = tf.strings.regex_replace(marked[:rows], ANY_MARK, ASKER)
-    lines = tf.strings.regex_replace(asked + marked[rows:], ANY_MARK, "\n" r"\0")
+    both = read_turns(texts, form.for_quoting())
+    answers = Turns(*(field[rows:] for field in both))
+    asked = tf.strings.regex_replace(both.marked[:rows], ANY_MARK, ASKER)
+    lines = tf.strings.regex_replace(asked + answers.marked, ANY_MARK, "\n" r"\0")
     turns = tf.strings.split(lines, "\n")[:, 1:]
     roles = tf.strings.substr(turns.flat_values, 0, 1)
     said = with_breaks(without_pleasantries(tf.strings.substr(turns.flat_values, 1, -1)))
     said = tf.strings.regex_replace(said, _UNSPACED_END, rf"\1{BREAK}\2")
     sentences = closed(tf.strings.split(said, BREAK))
-    text, turn = sentences.flat_values, sentences.value_rowids()
-    chat, mark = tf.gather(turns.value_rowids(), turn), tf.gather(roles, turn)
+    chats = row_ids(turns)
+    text, turn = _bound_together(sentences.values, row_ids(sentences), chats, roles)
+    chat, mark = tf.gather(chats, turn), tf.gather(roles, turn)
     wording = mark + tf.strings.lower(tf.strings.regex_replace(text, _NOT_WORDING, ""))
     return Sentences(
         text=text,
@@ -80,4 +93,24 @@ def read_sentences(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> 
         quotable=(mark == ANSWERER) & is_last(numbered(chat, numbered(wording))),
         placeholders=count_matches(texts[rows:], PLACEHOLDERS),
         truncated=too_long[:rows] | too_long[rows:],
+        answers=answers,
     )
+
+
+def _bound_together(
+    text: tf.Tensor, turn: tf.Tensor, chats: tf.Tensor, roles: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """`text` and `turn`, where each of the answerer's sentences holds those that continue it.
+
+    `chats` and `roles` have an entry for each turn.
+    """
+    is_own = tf.gather(roles, turn) == ANSWERER
+    own, speech = tf.where(is_own)[:, 0], tf.cumsum(tf.cast(~is_own, tf.int64))
+    own_text, own_turn, own_speech = (tf.gather(x, own) for x in (text, turn, speech))
+    chat = tf.gather(chats, own_turn)
+    goes_on = continues(own_text, own_turn, own_speech, chat)
+    first = tf.gather(tf.boolean_mask(own, ~goes_on), tf.cumsum(tf.cast(~goes_on, tf.int32)) - 1)
+    position = tf.range(tf.size(text, tf.int64))
+    first = tf.tensor_scatter_nd_update(position, own[:, None], first)
+    joined = tf.strings.unsorted_segment_join(text, first, tf.size(text))
+    return tf.boolean_mask(joined, first == position), tf.boolean_mask(turn, first == position)

@@ -9,11 +9,11 @@ import tensorflow as tf
 from nli_layers.data.batches import chunks, columns
 from nli_layers.data.pretrained import Pretrained
 from nli_layers.data.rows import Row
-from nli_layers.tasks.summaries.chats import ChatFormat, marked_turns, read_chat
+from nli_layers.tasks.summaries.chats import ChatFormat, read_chat, read_turns
 from nli_layers.tasks.summaries.parts import SENTENCE_SCORER
 from nli_layers.tasks.summaries.summarizer import Summarizer
+from nli_layers.text.languages import Languages
 from nli_layers.text.prose import collapse_spaces, split_prose
-from nli_layers.text.scripts import SCRIPTS, trained_scripts
 from nli_layers.text.vocabulary import MARKERS, Vocabulary, VocabularyLimits, count_tokens
 from nli_layers.training.transfer import transfer_weights
 
@@ -32,7 +32,7 @@ def new_summarizer(
 ) -> Summarizer:
     """`settings` are those to store. `embeddings` is `random` or a pretrained encoder."""
     names = ["vocabulary"] if shared_vocabulary else ["vocabulary", "source_vocabulary"]
-    settings = settings | {"scripts": _scripts(rows, settings)}
+    settings = settings | _languages(rows, settings)
     task = _untrained({name: Vocabulary(MARKERS) for name in names}, rows, build, settings, limits)
     if embeddings != "random":
         pretrained = Pretrained.load(embeddings, "embeddings")
@@ -46,9 +46,7 @@ def grown_summarizer(
     start: Summarizer, rows: Sequence[Row], build: Build, limits: VocabularyLimits
 ) -> Summarizer:
     """`start`, with room for the new tokens in `rows`."""
-    # A model that does not say which scripts it knows may know any.
-    scripts = {*start.scripts, *_scripts(rows, start.settings)} if start.scripts else set()
-    settings = start.settings | {"scripts": sorted(scripts, key=SCRIPTS.index)}
+    settings = start.settings | _languages(rows, start.settings, start.languages)
     task = _untrained(start.vocabularies, rows, build, settings, limits)
     added = [] if start.parts.can_extract else [SENTENCE_SCORER]
     transfer_weights(start.model, task.model, added=added)
@@ -68,11 +66,14 @@ def summary_tokens(rows: Sequence[Row]) -> Iterator[tf.RaggedTensor]:
     return (split_prose(collapse_spaces(text)) for text in chunks([row.target for row in rows]))
 
 
-def _scripts(rows: Sequence[Row], settings: dict[str, Any]) -> list[str]:
+def _languages(
+    rows: Sequence[Row], settings: dict[str, Any], start: Languages | None = None
+) -> dict[str, Any]:
     """Those of the chats, without their tags."""
     form = ChatFormat(**settings["text"]).for_quoting()
-    texts = (marked_turns(side, form) for chunk in columns(rows) for side in chunk[:2])
-    return trained_scripts(text.decode() for chunk in texts for text in chunk.numpy() if text)
+    texts = (read_turns(side, form).marked for chunk in columns(rows) for side in chunk[:2])
+    said = [text.decode() for chunk in texts for text in chunk.numpy() if text]
+    return Languages.learned(said, start).settings
 
 
 def _untrained(

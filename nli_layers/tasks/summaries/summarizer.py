@@ -34,12 +34,11 @@ from nli_layers.tasks.summaries.extracts import (
 )
 from nli_layers.tasks.summaries.metrics import SummaryScorer
 from nli_layers.tasks.summaries.parts import Parts
-from nli_layers.tasks.summaries.rows import CHAT_COLUMNS, chat_reader
+from nli_layers.tasks.summaries.rows import CHAT_COLUMNS, chat_reader, labelled_chats
 from nli_layers.tasks.summaries.sampling import sample
 from nli_layers.tasks.summaries.sentences import Sentences, read_sentences
 from nli_layers.tasks.task import Metrics, StrPath, Task
 from nli_layers.text.prose import join_prose, split_prose
-from nli_layers.text.scripts import SCRIPTS, is_foreign
 from nli_layers.text.vocabulary import BEGIN, END, Vocabulary, between_markers
 
 
@@ -66,13 +65,19 @@ class Reranking:
     sample_padding: int
     length_offset: int
 
+    @property
+    def quotes(self) -> bool:
+        agrees_on_quotes = self.decoding == "consensus" and "extracts" in self.candidates
+        return self.decoding == "extract" or agrees_on_quotes
+
 
 class Summarizer(Task):
     """Condenses a question and its answer.
 
     `predict(questions, answers)` gives for each pair `summary`, the decoding's `score`, and
-    `truncated`. A pair with no text, or in a script that the model does not know, gets the
-    summary `""`, the score -1e9 and an `error`.
+    `truncated`. An answer is a text or a list of messages. A pair with no text, with an unknown
+    speaker, or in a language that the model does not know, gets the summary `""`, the score -1e9
+    and an `error`.
     """
 
     name = "autosum"
@@ -109,9 +114,6 @@ class Summarizer(Task):
         self.format = ChatFormat(**settings["text"])
         self.decoding = Decoding(**settings["decoding"])
         self.reranking = Reranking(**settings["reranking"])
-        self.scripts: list[str] = settings.get("scripts", [])
-        if not set(self.scripts) <= set(SCRIPTS):
-            raise ValueError(f"Unknown scripts among {self.scripts}.")
         self.parts = Parts(model)
         self._decoder = self.parts.decoder
         self._seed = keras.random.SeedGenerator(0)
@@ -125,6 +127,11 @@ class Summarizer(Task):
         form = self.format
         if form.chat_rules == 1 and (self._extracts or form.asker_tags or form.answerer_tags):
             raise InputError("`chat_rules=1` knows neither `decoding=extract` nor other tags.")
+
+    @property
+    def quotes(self) -> bool:
+        """Whether it was made to quote the answerer, and so must know who that is."""
+        return self.parts.can_extract or self.reranking.quotes
 
     @property
     def format_as_read(self) -> ChatFormat:
@@ -161,8 +168,8 @@ class Summarizer(Task):
         verbose: bool = False,
         **reading: Any,
     ) -> Metrics:
-        rows = Spool(chat_reader(**reading).labelled(data, "test"))
-        return assess(self, rows, report, verbose=verbose)
+        rows = labelled_chats(chat_reader(**reading), data, "test", self.format, quotes=self.quotes)
+        return assess(self, Spool(rows), report, verbose=verbose)
 
     def scorer(self, rows: Iterable[Row]) -> SummaryScorer:
         return SummaryScorer(self.format_as_read, self.decoding.max_length)
@@ -225,33 +232,34 @@ class Summarizer(Task):
                 outputs = self._search(source, return_attention=explains)
             else:
                 outputs = self._rerank(source, question, answer)
-            outputs["truncated"] = source.truncated
+            outputs["truncated"] |= source.truncated
         if self.format.chat_rules == 1:
             has_text = tf.reduce_any((source.tokens != BEGIN) & (source.tokens != END), axis=1)
         else:
             has_text, outputs = said != "", self._with_fallback(outputs, sentences)
 
-        foreign = (
-            "the chat is mostly in a script that the model was not trained on "
-            f"(it knows {', '.join(self.scripts)})"
-        )
+        [foreign] = self.languages.complaints(said)
         error = tf.where(tf.math.is_nan(outputs["score"]), "the model's output is NaN", "")
-        error = tf.where(is_foreign(said, self.scripts), foreign, error)
+        error = tf.where(foreign != "", "the chat " + foreign, error)
+        unknown = sentences.answers.errors(self.format, quotes=self.quotes)
+        error = tf.where(unknown != "", unknown, error)
         error = tf.where(has_text, error, "the question and the answer are empty")
         return outputs | {
             "summary": tf.where(error == "", outputs["summary"], ""),
             "score": tf.where(error == "", outputs["score"], IMPOSSIBLE),
+            "truncated": tf.where(error == "", outputs["truncated"], sentences.truncated),
             "error": error,
         }
 
     def _with_fallback(self, outputs: Tensors, sentences: Sentences) -> Tensors:
         """Where the answerer said nothing, the attributed question, with the lowest score."""
-        quoted = attributed_question(sentences, self.decoding.max_length)
+        quoted, was_cut = attributed_question(sentences, self.decoding.max_length)
         is_own = quoted == ""
         lowest = IMPOSSIBLE if self.reranking.decoding == "beam" else 0.0
         changes = {
             "summary": tf.where(is_own, outputs["summary"], quoted),
             "score": tf.where(is_own, outputs["score"], lowest),
+            "truncated": tf.where(is_own, outputs["truncated"], sentences.truncated | was_cut),
         }
         if "attention" in outputs:
             changes["summary_tokens"] = tf.where(is_own[:, None], outputs["summary_tokens"], "")
@@ -263,9 +271,9 @@ class Summarizer(Task):
         probabilities, quotable = tf.sigmoid(logits), sentences.only(sentences.quotable)
         offset = self.reranking.length_offset
         priorities = best_sentences(quotable, probabilities, offset)
-        summary, chosen = extract(quotable, priorities, self.decoding.max_length)
+        summary, was_cut, chosen = extract(quotable, priorities, self.decoding.max_length)
         score = expected_score(quotable, probabilities, chosen, offset)
-        outputs = {"summary": summary, "score": score, "truncated": sentences.truncated}
+        outputs = {"summary": summary, "score": score, "truncated": sentences.truncated | was_cut}
         return outputs | (explained(sentences, probabilities, chosen) if explains else {})
 
     def _encoded(self, source: Source) -> Encoded:
@@ -289,6 +297,7 @@ class Summarizer(Task):
         return {
             "summary": join_prose(tf.ragged.boolean_mask(tokens, shown)),
             "score": best.scores[:, 0],
+            "truncated": ~tf.reduce_any(best.ids[:, 0] == vocabulary.end_id, axis=1),
             "summary_tokens": tf.where(shown, tokens, ""),
             "attention": best.attention[:, 0],
         }
@@ -297,22 +306,25 @@ class Summarizer(Task):
         """Row by row, since in a batch the rounding would depend on the other rows."""
         how, length = self.reranking, self.decoding.max_length
 
-        def choose(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def choose(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
             own = Source(*(field[row : row + 1] for field in source))
             encoded = self._encoded(own)
             ids = sample(self._decoder, encoded, self.vocabulary, how.samples, length, self._seed)
             tokens = copied_tokens(tf.reshape(ids, [1, -1]), own.tokens, self.vocabulary)
             samples = join_prose(tf.ragged.boolean_mask(tf.reshape(tokens, [-1, length]), ids != 0))
             judges = as_judges(samples, how.sample_padding)
-            pools = [samples] if "samples" in how.candidates else []
+            # A sample that fills its row has not ended.
+            pools = [(samples, ids[:, -1] != 0)] if "samples" in how.candidates else []
             if "extracts" in how.candidates:
                 chat = question[row : row + 1], answer[row : row + 1]
                 pools.insert(0, agreed_extract(*chat, judges, self.format, length))
-            return consensus(tf.concat(pools, axis=0), judges)
+            candidates, was_cut = (tf.concat(part, axis=0) for part in zip(*pools, strict=True))
+            best, score = consensus(candidates, judges)
+            return candidates[best], score, was_cut[best]
 
-        rows = tf.range(tf.size(source.truncated))
-        summary, score = tf.map_fn(choose, rows, fn_output_signature=(tf.string, tf.float32))
-        return {"summary": summary, "score": score}
+        rows, types = tf.range(tf.size(source.truncated)), (tf.string, tf.float32, tf.bool)
+        summary, score, was_cut = tf.map_fn(choose, rows, fn_output_signature=types)
+        return {"summary": summary, "score": score, "truncated": was_cut}
 
     def _attend(self, summary: tf.Tensor, source: Source) -> Tensors:
         """Where the model looks when it is made to write `summary`."""

@@ -28,7 +28,7 @@ def expected(family, labels):
 
 def changed_copy(folder, family, name, change):
     shutil.copytree(MODELS / family, folder, dirs_exist_ok=True)
-    stored = json.loads((folder / name).read_bytes())
+    stored = json.loads((folder / name).read_bytes()) if (folder / name).exists() else {}
     change(stored)
     (folder / name).write_text(json.dumps(stored))
     return folder
@@ -52,10 +52,31 @@ def test_tokens_and_probabilities_are_those_of_transformers(family, labels):
     np.testing.assert_allclose(probabilities(task), expected(family, labels), atol=1e-5)
 
 
-def test_a_model_on_the_hub_gives_what_transformers_gives():
-    task = PairClassifier.load("hf://cross-encoder/nli-MiniLM2-L6-H768")
+@pytest.fixture(scope="module")
+def minilm():
+    return PairClassifier.load("hf://cross-encoder/nli-MiniLM2-L6-H768")
+
+
+def test_a_model_on_the_hub_entails_each_sentence_of_a_paragraph(minilm):
+    sentences = [
+        "Orders over 50 dollars ship for free.",
+        "Standard delivery takes three to five working days.",
+        "You may return most items within 30 days for a full refund.",
+        "Sale items cannot be returned.",
+        "Refunds go back to the card that you paid with.",
+    ]
+    results = minilm.predict([" ".join(sentences)] * 5, sentences)
+    assert [(x["label"], x["evidence"]) for x in results] == [("entailment", x) for x in sentences]
+
+
+def test_an_english_model_on_the_hub_refuses_other_scripts(minilm):
+    results = minilm.predict(["猫在睡觉。", "Кот спит."], ["猫醒着。", "Кот не спит."])
+    assert all(not result["label"] and "it knows Latin)" in result["error"] for result in results)
+
+
+def test_a_model_on_the_hub_gives_what_transformers_gives(minilm):
     theirs = [[0.98160, 0.01803, 0.00037], [0.22385, 0.26315, 0.51300], [0.00063, 0.00490, 0.99447]]
-    np.testing.assert_allclose(probabilities(task), theirs, atol=2e-5)
+    np.testing.assert_allclose(probabilities(minilm), theirs, atol=2e-5)
 
 
 def test_it_exports_and_is_stored_as_any_model_is(tmp_path):
@@ -99,6 +120,14 @@ def test_the_older_tokeniser_files_give_the_same(tmp_path):
         ("config.json", {"hidden_act": "relu"}, "hidden_act relu"),
         ("tokenizer.json", {"added_tokens": [{"special": False}]}, "added tokens"),
         ("tokenizer.json", {"normalizer": {"type": "NFKC"}}, "its own way"),
+        ("config.json", {"pad_token_id": 0}, "pad_token_id 0"),
+        ("config.json", {"is_decoder": True}, "is_decoder"),
+        ("config.json", {"id2label": None, "num_labels": 1}, "gives scores"),
+        ("config.json", {"tokenizer_class": "GPT2Tokenizer"}, "tokenizer_class GPT2"),
+        ("tokenizer_config.json", {"tokenizer_class": "BertTokenizer"}, "tokenizer_class Bert"),
+        ("tokenizer_config.json", {"add_prefix_space": True}, "add_prefix_space"),
+        ("tokenizer_config.json", {"cls_token": {"content": "</s>"}}, "cls_token </s>"),
+        ("tokenizer_config.json", {"added_tokens_decoder": {"9": {"special": False}}}, "added"),
         ("config.json", {}, "has no model.safetensors"),
     ],
 )
@@ -107,3 +136,38 @@ def test_what_cannot_load_is_refused_before_its_weights_are_needed(tmp_path, nam
     (tmp_path / "model.safetensors").unlink()
     with pytest.raises(InputError, match=message):
         PairClassifier.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model_input_names": ["input_ids", "attention_mask"]}, "without token_type_ids"),
+        ({"tokenizer_class": "DistilBertTokenizerFast"}, "tokenizer_class DistilBert"),
+        ({"tokenizer_class": "BertJapaneseTokenizer"}, "tokenizer_class BertJapanese"),
+        ({"do_lower_case": False}, "tokenizer.json has lowercase True"),
+        ({"strip_accents": False}, "strip_accents False"),
+        ({"tokenize_chinese_chars": False}, "tokenize_chinese_chars False"),
+    ],
+)
+def test_a_bert_that_transformers_would_read_otherwise_is_refused(tmp_path, change, message):
+    changed_copy(tmp_path, "bert", "tokenizer_config.json", lambda stored: stored.update(change))
+    with pytest.raises(InputError, match=message):
+        PairClassifier.load(tmp_path)
+
+
+def test_a_head_is_never_cut_to_fewer_labels(tmp_path):
+    def load(**labels):
+        change = {"id2label": None, **labels}
+        return PairClassifier.load(
+            changed_copy(tmp_path, "bert", "config.json", lambda x: x.update(change))
+        )
+
+    task, names = (
+        load(num_labels=3),
+        json.loads((MODELS / "bert/config.json").read_bytes())["id2label"],
+    )
+    assert task.labels == ["LABEL_0", "LABEL_1", "LABEL_2"]
+    in_order = [names[number].lower() for number in "012"]
+    np.testing.assert_allclose(probabilities(task), expected("bert", in_order), atol=1e-5)
+    with pytest.raises(InputError, match=r"a head for 3 labels, but its config\.json gives 2"):
+        load()

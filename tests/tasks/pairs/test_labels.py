@@ -39,6 +39,7 @@ def targets(rows):
         (["c", "e", "N"], [E, N, C], [C, E, N]),
         (["entails", "contradictory", "neutral", E], [E, N, C], [E, C, N, E]),
         (["Non-Entailment", "not entailment", "Entailment"], [E, NOT], [NOT, NOT, E]),
+        (["SUPPORTS", "REFUTES", "NOT ENOUGH INFO"], [E, N, C], [E, C, N]),
         (["Yes", "No", "yes", "Yes"], ["No", "Yes"], ["Yes", "No", "Yes", "Yes"]),
         (["Y", "N"], ["N", "Y"], ["Y", "N"]),
         (["C", "E", "N", "A"], ["A", "C", "E", "N"], ["C", "E", "N", "A"]),

@@ -22,7 +22,7 @@ def test_agreement_is_the_competitions_score_against_each_sample():
 
 def extract_of(answer, samples, padding=0):
     judges = as_judges(tf.constant(samples), padding)
-    return texts(agreed_extract(tf.constant([""]), tf.constant([answer]), judges, FORM, 64))[0]
+    return texts(agreed_extract(tf.constant([""]), tf.constant([answer]), judges, FORM, 64)[0])[0]
 
 
 def test_the_candidate_nearest_to_the_samples_wins():
@@ -30,7 +30,7 @@ def test_the_candidate_nearest_to_the_samples_wins():
     extract = extract_of("查油路。我看看图片再说吧。换火花塞", samples)
     assert extract == "查油路。换火花塞。"
     best, _ = consensus(tf.constant([extract, *samples]), tf.constant(samples))
-    assert best.numpy().decode() == "先查油路。换火花塞。"
+    assert [extract, *samples][best] == "先查油路。换火花塞。"
 
 
 def test_padding_favours_the_longer_extract():

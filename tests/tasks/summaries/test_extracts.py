@@ -92,6 +92,35 @@ def test_a_sentence_that_overrules_nothing_is_not_added(chat):
     assert summary(chat, [0.9, 0]) == "换机油。"
 
 
+@pytest.mark.parametrize(
+    ("chat", "expected"),
+    [
+        (
+            "可以继续开。|车主：踏板软了|技师：那去修理厂。别耽误。",
+            "可以继续开。那去修理厂。别耽误。",
+        ),
+        ("问题不大。|车主：冒烟了|技师：靠边等人来。", "问题不大。靠边等人来。"),
+        (
+            "It is safe to drive.|User: It smokes.|Agent: Pull over.",
+            "It is safe to drive. Pull over.",
+        ),
+        ("换个灯泡。|叫拖车吧。", "换个灯泡。叫拖车吧。"),
+        ("可以继续开。|慢一点。", "可以继续开。"),
+        ("换机油。|车主：哦|技师：再见了。", "换机油。"),
+    ],
+)
+def test_an_all_clear_comes_with_what_was_said_after_the_asker_spoke_again(chat, expected):
+    assert summary(chat, [0.9] + [0] * (len(quotable(chat).text) - 1)) == expected
+
+
+@pytest.mark.parametrize(("max_length", "was_cut"), [(12, False), (11, True), (5, True)])
+def test_whatever_gives_way_to_the_limit_sets_truncated(max_length, was_cut):
+    found = extract(
+        quotable("换油。先查电，再查气路。", "好。"), tf.constant([0.5, 0.9, 1]), max_length
+    )
+    assert found.truncated.numpy().tolist() == [was_cut, False]
+
+
 def test_a_correction_stays_in_its_own_chat():
     sentences = quotable("换机油。", "查电。|不用换。")
     assert texts(extract(sentences, tf.constant([0.9, 0.5, 0]), 99).summary) == [
@@ -113,7 +142,8 @@ def test_a_correction_stays_in_its_own_chat():
 def test_the_askers_words_are_quoted_as_theirs_and_only_if_nobody_answered(
     question, answer, expected
 ):
-    assert texts(attributed_question(sentences_of(answer, question=question), 20)) == [expected]
+    quoted, was_cut = attributed_question(sentences_of(answer, question=question), 20)
+    assert texts(quoted) == [expected] and not was_cut[0]
 
 
 def test_the_targets_are_the_best_extract_and_the_summarys_bigrams():
