@@ -152,6 +152,7 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         self.no_repeat_ngram, self.repetition_penalty = no_repeat_ngram, repetition_penalty
         self.banned_ids = token_ids("banned_ids", banned_ids)
         self.adjust, self.drop_finished = adjust, drop_finished
+        self._may_never_end = False  # See `from_config`.
         self.supports_masking = True
         check_settings(
             end_id=(end_id, bool(self.end_ids), "at least one token id"),
@@ -217,11 +218,14 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         return self.step if isinstance(self.step, Step) else PlainStep(self.step)
 
     def _check_end_ids(self, vocab: int | None) -> None:
-        if vocab is not None and max(self.end_ids) >= vocab:
+        if vocab is None or max(self.end_ids) < vocab:
+            return
+        if not self._may_never_end:
             raise ValueError(
                 f"`end_id` must be in the step's vocabulary, which has {vocab} tokens. "
                 f"Received: end_id={max(self.end_ids)}"
             )
+        self.end_ids = (NO_TOKEN,)
 
     def _start(self, ids: Tensor, attention: Tensor) -> _Rows:
         source = ops.shape(attention)[2] if self.return_attention else 0
@@ -332,7 +336,9 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         uniform = None
         if given.uniforms is not None:
             uniform = side_by_side(ops.sum(ops.where(here[:, None], given.uniforms, 0.0), axis=2))
-        gains, tokens = with_forced_end(*self._candidates(log_probs, uniform), self.end_ids[0])
+        gains, tokens = self._candidates(log_probs, uniform)
+        if self.end_ids[0] != NO_TOKEN:
+            gains, tokens = with_forced_end(gains, tokens, self.end_ids[0])
         gains = ops.where(is_valid[:, None], gains, IMPOSSIBLE)
         batch = ops.shape(written)[0]
         shape = (batch, self.width * ops.shape(gains)[1])
@@ -420,8 +426,22 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
+        """The first stored searches, which have no `adjust`, could name ids that no token has.
+
+        Such an id bans nothing, and as the `end_id` it lets every sequence run to `max_length`.
+        """
         names = config.keys() & {"step", "adjust"}
-        return cls(**config | {x: keras.saving.deserialize_keras_object(config[x]) for x in names})
+        callables = {x: keras.saving.deserialize_keras_object(config[x]) for x in names}
+        never_ends = min(tree.flatten(config["end_id"])) < 0
+        ids = {
+            "end_id": 0 if never_ends else config["end_id"],
+            "banned_ids": [token for token in config["banned_ids"] if token >= 0],
+        }
+        search = cls(**config | callables | ids)
+        search._may_never_end = "adjust" not in config
+        if never_ends:
+            search.end_ids = (NO_TOKEN,)
+        return search
 
 
 def _is_open(rows: _Rows) -> Tensor:

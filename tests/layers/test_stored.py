@@ -1,4 +1,4 @@
-"""A user's model with every layer, saved by release 0.3.0. Never regenerate it."""
+"""Users' models with our layers, as releases saved them. Never regenerate one."""
 
 from pathlib import Path
 
@@ -14,7 +14,12 @@ STORED = Path(__file__).with_name("stored")
 
 
 @pytest.mark.skipif(Version(keras.version()) < Version("3.15"), reason="saved by Keras 3.15")
-def test_a_stored_keras_file_gives_the_outputs_that_it_gave_then():
-    model = keras.saving.load_model(STORED / "every_layer.keras")
-    then = list(np.load(STORED / "every_layer_outputs.npz").values())
+@pytest.mark.parametrize("name", ["every_layer", "later_layers", "ids_outside_the_vocabulary"])
+def test_a_stored_keras_file_gives_the_outputs_that_it_gave_then(name, tmp_path):
+    model = keras.saving.load_model(STORED / f"{name}.keras")
+    then = list(np.load(STORED / f"{name}_outputs.npz").values())
     assert_close(model.predict_on_batch(IDS), then, 1e-4)
+    if name == "ids_outside_the_vocabulary":
+        model.save(tmp_path / "again.keras")
+        again = keras.saving.load_model(tmp_path / "again.keras")
+        assert_close(again.predict_on_batch(IDS), then, 1e-4)

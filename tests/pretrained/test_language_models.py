@@ -1,5 +1,7 @@
 """`LanguageModelDecoder` on keras-hub's models: tiny random ones, and distilgpt2."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
@@ -88,6 +90,18 @@ def test_it_saves_with_its_language_model(tmp_path):
     decoder.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert_close(loaded.predict_on_batch(INPUTS), decoder.predict_on_batch(INPUTS))
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [("gpt2", INPUTS), ("bart", {f"encoder_{key}": x[:2] for key, x in INPUTS.items()})],
+)
+def test_a_decoder_that_a_release_stored_gives_what_it_gave_then(name, inputs):
+    """Never regenerate these files."""
+    stored = Path(__file__).with_name("stored")
+    then = list(np.load(stored / f"{name}_outputs.npz").values())
+    found = keras.saving.load_model(stored / f"{name}.keras").predict_on_batch(inputs)
+    assert_close(list(found[:3]), then, 1e-4)
 
 
 def test_mistakes_are_named():
