@@ -25,7 +25,7 @@ from nli_layers.errors import InputError
 # Those that are rarer in prose come first, and win a tie.
 DELIMITERS = "\t;,|"
 # A header, whatever its names: single words, with no space after the delimiter.
-_NAMES = re.compile(r'[\w"-]*(?:[,;|][\w"-]+)+\s*', re.ASCII)
+_NAMES = re.compile(r'[\w"-]*(?:[,;|\t][\w"-]+)+', re.ASCII)
 
 log = logging.getLogger(__name__)
 
@@ -140,9 +140,11 @@ def _is_plain_text(name: str, top: Sequence[str], columns: Columns) -> bool:
         return False
     if set(columns.chosen.values()) - {"1"} or re.search(r"\.[ct]sv(\.gz)?$", name.lower()):
         return False
-    first = next(filter(str.strip, top), "")
-    has_header = any(columns.knows(cell.strip('"\r\n')) for cell in re.split("[,;|]", first))
-    return not has_header and not any("\t" in x.strip() or _NAMES.fullmatch(x) for x in top)
+    lines = [line.strip() for line in top if line.strip()]
+    first = re.split("[,;|\t]", lines[0]) if lines else []
+    has_header = any(columns.knows(cell.strip('"')) for cell in first)
+    has_tabs = sum("\t" in line for line in lines) > len(lines) / 2
+    return not (has_header or has_tabs or any(map(_NAMES.fullmatch, lines)))
 
 
 def _line_records(text: files.Text, columns: Columns) -> Iterator[Record]:
