@@ -25,7 +25,10 @@ class _AlreadySummed:
 
 
 class Muon(_AlreadySummed, keras.optimizers.Muon):
-    """Keras's Muon: it orthogonalises each matrix's update, and leaves the rest to Adam."""
+    """Keras's Muon: it orthogonalises each matrix's update, and leaves the rest to Adam.
+
+    Keras advises leaving the last layer to Adam too, but that scored no better (docs/results.md).
+    """
 
 
 class FusedAdam(_AlreadySummed, keras.optimizers.Adam):
