@@ -433,7 +433,7 @@ class Search(keras.layers.Layer, metaclass=abc.ABCMeta):
         names = config.keys() & {"step", "adjust"}
         callables = {x: keras.saving.deserialize_keras_object(config[x]) for x in names}
         never_ends = min(tree.flatten(config["end_id"])) < 0
-        ids = {
+        ids: dict[str, Any] = {
             "end_id": 0 if never_ends else config["end_id"],
             "banned_ids": [token for token in config["banned_ids"] if token >= 0],
         }

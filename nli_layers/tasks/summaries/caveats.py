@@ -20,7 +20,11 @@ LIST_MARKER = (
 _BUT = r"但|不[过過]|可是|然而|除非|否[则則]|(?i:\b(?:but|however|unless|except|otherwise)\b)"
 _CAVEAT = (
     rf"{_BUT}|千[万萬]|不[要能可得许許准用行]|不建[议議]|[别別勿]|禁止|[严嚴]禁|避免|"
-    r"(?i:\b(?:not|no|never|cannot|avoid|\w+n['’]t)\b)"
+    r"(?i:\b(?:not|no|none|never|cannot|avoid|\w+n['’]t)\b)"
+)
+# With a caveat, these forbid what came before, as in 以上都不要做 and "Never do that".
+_REFERS_BACK = (
+    r"(?:以上|上述|[这這]些).*|.*(?:[这這][样樣么麼]做|(?i:the above|of these|\bdo that)).*"
 )
 _LEAD_IN = "[:：][*， ]*"
 _CLAUSE_END = rf"([，。！？；：]|[,.!?;:] |[{UNSPACED}][,;:])|([{UNSPACED}] )([{UNSPACED}])"
@@ -48,7 +52,8 @@ def continues(text: tf.Tensor, turn: tf.Tensor, speech: tf.Tensor, chat: tf.Tens
     # Nothing says where a list without markers ends, so it lasts for as long as the speech.
     opens_bare_lines = is_led_in & ~is_item & starts_line
     in_list = any_so_far(on_its_line, turn) | any_so_far(opens_bare_lines, numbered(chat, speech))
-    return has_earlier & (in_list | matches(f"(?:{_BUT}).*"))
+    forbids = matches(_REFERS_BACK) & matches(f".*(?:{_CAVEAT}).*")
+    return has_earlier & (in_list | forbids | matches(f"(?:{_BUT}).*"))
 
 
 def shortened(text: tf.Tensor, max_tokens: int) -> tuple[tf.Tensor, tf.Tensor]:
