@@ -212,7 +212,7 @@ REVIEWS = ["Looks nice, but it broke", '"Great", they said', "Mind, body, and so
 
 
 @pytest.mark.parametrize("column", [None, "1"])
-@pytest.mark.parametrize("lines", [REVIEWS, REVIEWS[:2], ["Great product", "Costs\t1,000"]])
+@pytest.mark.parametrize("lines", [REVIEWS, REVIEWS[:2], ["Great product", "It costs\t1,000"]])
 def test_each_line_of_a_text_file_is_one_whole_text(read, lines, column):
     found = read("\r\n\r\n".join(lines), TEXT_COLUMNS.renamed({"text": column}))
     assert [record.fields["text"] for record in found] == lines

@@ -26,7 +26,7 @@ def test_the_preset_refuses_whole_sentences_in_other_languages_and_texts_without
     for result, error in zip(preset.predict(premises, hypotheses), errors, strict=True):
         assert result["label"] == "" and result["error"].startswith(error)
     english = [
-        "Jean de la Fontaine wrote the fable Le Corbeau et le Renard.",
+        "Jean de la Fontaine wrote Le Corbeau et le Renard in his old age.",
         "They ordered the crème brûlée and coq au vin.",
         "Aspirin inhibits prostaglandin synthesis in platelets.",
         "12",

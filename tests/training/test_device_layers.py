@@ -109,6 +109,7 @@ def test_a_faster_cross_encoder_keeps_its_arguments(options):
 @pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
 @pytest.mark.parametrize("convolutional", [False, True])
 def test_on_a_gpu_an_int8_table_is_read_without_an_int8_gather(policy, convolutional, monkeypatch):
+    keras.utils.set_random_seed(0)
     with dtype_policy(policy):
         ids = [keras.Input((None,), dtype="int32") for _ in "ab"]
         table = layers.Embedding(
