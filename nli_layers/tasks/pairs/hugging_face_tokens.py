@@ -1,7 +1,7 @@
 """A Hugging Face model's tokeniser, from `tokenizer.json` or from the older, separate files.
 
 transformers takes the settings from `tokenizer_config.json`, and other programs from
-`tokenizer.json`. Any setting that is not followed here is refused, and so are files that disagree.
+`tokenizer.json`. Unusual values of the settings below are refused, and so are files that disagree.
 """
 
 from collections.abc import Mapping

@@ -25,7 +25,7 @@ def joined_turns(turns: Sequence[Any]) -> str:
         return "\n".join(re.sub(rf"[|\r\n{SPEAKER_END}]+", " ", turn) for turn in turns)
     try:
         return "\n".join(filter(None, map(_encoded, turns)))
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, TypeError) as error:
         raise ValueError("a turn is not a message with a role and content") from error
 
 
@@ -33,10 +33,10 @@ def _encoded(message: Mapping[str, Any]) -> str:
     speakers = _speakers(message)
     if not SILENT_ROLES.isdisjoint(map(str.lower, speakers)):
         return ""
-    keys = [key for key in TEXT_KEYS if key in message] or ["content"]
-    content = next((message[key] for key in keys if message[key] is not None), "")
-    if isinstance(content, Mapping):
-        raise TypeError(content)
+    given = [message[key] for key in TEXT_KEYS if key in message]
+    content = next((value for value in given if value is not None), "")
+    if not given or isinstance(content, Mapping):
+        raise TypeError("The message has no text.")
     if isinstance(content, Iterable) and not isinstance(content, str):
         content = " ".join(x if isinstance(x, str) else x.get("text") or "" for x in content)
     text = str(content).replace(SPEAKER_END, " ").strip()
