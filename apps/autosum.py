@@ -11,17 +11,22 @@ if __name__ == "__main__":
     raise SystemExit
 
 import dataclasses
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
 from keras import layers
 
-from nli_apps.commands import App
 from nli_apps.flag_parsing import training_settings
-from nli_apps.garbage import rare_collections
-from nli_apps.messages import shown_on_stderr
-from nli_apps.settings.autosum import Architecture, AutosumSettings, ChatReading
+from nli_apps.process import rare_collections, shown_on_stderr
+from nli_apps.settings.autosum import (
+    DECODING_SECTIONS,
+    Architecture,
+    AutosumSettings,
+    ChatReading,
+    ChatText,
+)
 from nli_layers import (
     BahdanauAttention,
     MaskedPooling,
@@ -30,26 +35,28 @@ from nli_layers import (
     TransformerEncoder,
 )
 from nli_layers.data.records import Source
-from nli_layers.data.splits import DataSettings, Splits
-from nli_layers.tasks.building import build_note, stored_design
-from nli_layers.tasks.run import Run, RunSettings
+from nli_layers.data.rows import Row
+from nli_layers.data.splits import Splits, gather_splits
+from nli_layers.tasks.run import Run, build_note, stored_design
 from nli_layers.tasks.summaries.chats import ChatFormat
-from nli_layers.tasks.summaries.inspection import chat_facts
-from nli_layers.tasks.summaries.objective import SummaryObjective, SummaryTraining
-from nli_layers.tasks.summaries.roles import ROLE_COUNT
-from nli_layers.tasks.summaries.rows import chat_reader, read_chat_splits, submission_row
+from nli_layers.tasks.summaries.objective import SummaryObjective, with_plain_summaries
+from nli_layers.tasks.summaries.reading import chat_reader, labelled_chats
 from nli_layers.tasks.summaries.sentence_scorer import with_sentence_scorer
-from nli_layers.tasks.summaries.start import build_for, grown_summarizer, new_summarizer
-from nli_layers.tasks.summaries.summarizer import Decoding, Reranking, Summarizer
+from nli_layers.tasks.summaries.speakers import ROLE_COUNT
+from nli_layers.tasks.summaries.start import (
+    build_for,
+    count_chat_tokens,
+    grown_summarizer,
+    new_summarizer,
+)
+from nli_layers.tasks.summaries.summarizer import Summarizer, may_quote
 from nli_layers.tasks.task import StrPath
-from nli_layers.text.vocabulary import VocabularyLimits
+from nli_layers.text.vocabulary import MARKERS, Vocabulary
 from nli_layers.training.cluster import Cluster
-from nli_layers.training.repeatable import seeded
-from nli_layers.training.settings import TrainingSettings
+
+log = logging.getLogger(__name__)
 
 RECURRENT_LAYERS = {"gru": layers.GRU, "lstm": layers.LSTM}
-# The groups of settings that a model folder stores.
-STORED = {"model": Architecture, "text": ChatFormat, "decoding": Decoding, "reranking": Reranking}
 
 Build = Callable[[Architecture, int, int | None], keras.Model]
 
@@ -80,7 +87,8 @@ def build_model(design: Architecture, target_size: int, source_size: int | None)
         "name": "decoder",
     }
     if design.architecture == "transformer":
-        memory = TransformerEncoder(design.layers, design.heads, design.dropout, name="memory")(x)
+        sizes = design.layers, design.heads, design.dropout, design.kernel_size
+        memory = TransformerEncoder(*sizes, name="memory")(x)
         summary = MaskedPooling(["mean"], name="summary")(memory)
         decoder = TransformerDecoder(num_layers=design.layers, num_heads=design.heads, **shared)
     else:
@@ -133,90 +141,91 @@ def train(
     """
     settings = training_settings(AutosumSettings, flagfile, keywords | {"train_data": train_data})
     cluster = Cluster.find()  # Before any op runs.
-    run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), cluster)
-    settings = as_started(settings, run)
-    start = starting_model(settings.init_from, settings) if settings.init_from else None
-    splits = read_splits(settings, run, start)
-    with run.claimed(settings.identity | build_note(build, build_model), settings.implied, splits):
-        objective = new_objective(settings, run, splits, start, build)
-        summarizer, progress = run.fit(objective, splits)
-        metrics = run.report(summarizer, splits, progress)
-        run.export(summarizer, objective)
-        run.finish(metrics)
-    return summarizer
+    return Run(SummaryPlan(settings, build), cluster).train()
 
 
-def as_started(settings: AutosumSettings, run: Run) -> AutosumSettings:
-    """A stored run that knows no `chat_rules` goes on under the first."""
-    if not run.predates("chat_rules") or "chat_rules" in settings.given:
-        return settings
-    return dataclasses.replace(settings, chat_rules=1, given=settings.given | {"chat_rules"})
+class SummaryPlan:
+    """What a run needs of this app. `Plan` explains the methods."""
 
+    def __init__(self, settings: AutosumSettings, build: Build = build_model) -> None:
+        self.settings, self.note, self._build = settings, build_note(build, build_model), build
+        self.reader = chat_reader(**settings.values_in(ChatReading))
+        self.start = starting_model(settings.init_from, settings) if settings.init_from else None
+        own = ChatFormat(**settings.values_in(ChatText), speaker_roles=settings.speaker_roles)
+        self.format = self.start.format if self.start else own
 
-def load(folder: str, settings: AutosumSettings) -> Summarizer:
-    task = Summarizer.load(folder)
-    return task.changed(**settings.overrides) if settings.overrides else task
+    def read_rows(self, labels: list[str] | None) -> Splits:
+        settings, reader = self.settings, self.reader
+        quotes = may_quote(settings.decoding, settings.candidates)
+        quotes = quotes or bool(self.start and self.start.quotes)
+        # A run that skips no row has accepted all of its own when it began.
+        is_accepted = labels is not None and not settings.skip_bad_rows
+
+        def read(source: Source, split: str) -> list[Row]:
+            if is_accepted and split != "test":
+                return list(reader.labelled(source, split))
+            return list(labelled_chats(reader, source, split, self.format, quotes=quotes))
+
+        training = [read(source, "train") for source in settings.train_data]
+        if not any(row.texts[0] for rows in training for row in rows):
+            log.info(
+                "No row has a question. If a column holds one, name it with `question_column`."
+            )
+        return gather_splits(training, [], read, settings)
+
+    def cleaned(self, rows: list[Row]) -> list[Row]:
+        return with_plain_summaries(rows) if self.settings.drop_pleasantries else rows
+
+    def learn_vocabularies(self, rows: Sequence[Row]) -> dict[str, Vocabulary]:
+        settings, known = self.settings, self.start.vocabularies if self.start else {}
+        shared = len(known) == 1 if known else settings.shared_vocabulary
+        limits = settings.min_count, settings.max_vocabulary
+        return {
+            name: known.get(name, Vocabulary(MARKERS)).grown(counts, *limits)
+            for name, counts in count_chat_tokens(rows, self.format, shared=shared).items()
+        }
+
+    def new_task(
+        self, splits: Splits, vocabularies: Mapping[str, Vocabulary], kept: Mapping[str, Any]
+    ) -> Summarizer:
+        settings = self.settings
+        if start := self.start:
+            extracts = settings.overrides.get("decoding") == "extract"
+            design = stored_design(Architecture, start, self.note)
+            build = self._builder(design, extracts=extracts or start.parts.can_extract)
+            task = grown_summarizer(start, splits.train, vocabularies, build)
+            return task.changed(**settings.overrides)
+        stored = {
+            "model": {**settings.values_in(Architecture), **kept},
+            "text": dataclasses.asdict(self.format),
+            "decoding": settings.values_in(*DECODING_SECTIONS),
+        }
+        design = Architecture(**stored["model"])
+        build = self._builder(design, extracts=settings.decoding == "extract")
+        return new_summarizer(
+            splits.train, vocabularies, build, stored | self.note, settings.embeddings
+        )
+
+    def model_like(self, task: Summarizer) -> keras.Model:
+        design = stored_design(Architecture, task, self.note)
+        return build_for(task.vocabularies, self._builder(design, extracts=task.parts.can_extract))
+
+    def objective(self, task: Summarizer, model: keras.Model, splits: Splits) -> SummaryObjective:
+        return SummaryObjective(task, model, self.start, splits, self.settings)
+
+    def _builder(
+        self, design: Architecture, *, extracts: bool
+    ) -> Callable[[int, int | None], keras.Model]:
+        def build(target_size: int, source_size: int | None) -> keras.Model:
+            model = self._build(design, target_size, source_size)
+            return with_sentence_scorer(model) if extracts else model
+
+        return build
 
 
 def starting_model(folder: str, settings: AutosumSettings) -> Summarizer:
     """One that has yet to learn to extract keeps its own decoding, and is scored by that."""
     task, changes = Summarizer.load(folder), settings.overrides
     if changes.get("decoding") == "extract" and not task.parts.can_extract:
-        changes = {"chat_rules": 2} | changes | {"decoding": task.reranking.decoding}
+        del changes["decoding"]
     return task.changed(**changes) if changes else task
-
-
-def read_splits(settings: AutosumSettings, run: Run, start: Summarizer | None) -> Splits:
-    return read_chat_splits(
-        APP.reader_for(settings),
-        settings.pick(DataSettings),
-        run.format_version,
-        start.format if start else settings.pick(ChatFormat),
-        settings.chat_rules,
-        quotes=settings.pick(Reranking).quotes or (start is not None and start.quotes),
-        drop_pleasantries=settings.drop_pleasantries,
-    )
-
-
-def new_objective(
-    settings: AutosumSettings,
-    run: Run,
-    splits: Splits,
-    start: Summarizer | None,
-    build: Build = build_model,
-) -> SummaryObjective:
-    """An untrained summariser, or one grown from `start`, with what the run needs to train it."""
-    limits, note = settings.pick(VocabularyLimits), build_note(build, build_model)
-    design = stored_design(Architecture, start, note) if start else settings.pick(Architecture)
-    decoding = settings.overrides.get("decoding") if start else settings.decoding
-
-    def sized(target_size: int, source_size: int | None) -> keras.Model:
-        model = build(design, target_size, source_size)
-        extracts = decoding == "extract" or (start and start.parts.can_extract)
-        return with_sentence_scorer(model) if extracts else model
-
-    with seeded(settings.seed):
-        if start:
-            task = grown_summarizer(start, splits.train, sized, limits)
-            task = task.changed(decoding="extract") if decoding == "extract" else task
-        else:
-            stored = {group: settings.values_for(kind) for group, kind in STORED.items()}
-            task = new_summarizer(
-                splits.train,
-                sized,
-                {**stored, **note},
-                limits,
-                settings.embeddings,
-                shared_vocabulary=settings.shared_vocabulary,
-            )
-        model = run.training_copy(task.model, lambda: build_for(task.vocabularies, sized))
-    return SummaryObjective(task, model, start, splits, settings.pick(SummaryTraining))
-
-
-APP = App(
-    load=lambda settings: load(settings.model, settings),
-    reading=ChatReading,
-    reader=chat_reader,
-    facts=lambda task, rows, _: chat_facts(task, rows),
-    csv_row=lambda _, number, result: submission_row(number, result),
-)

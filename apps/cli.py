@@ -5,7 +5,6 @@ import contextlib
 import functools
 import gc
 import importlib.util
-import logging
 import os
 import re
 import sys
@@ -13,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from nli_apps.flag_parsing import parse, spelled_as_flags
-from nli_apps.garbage import rare_collections
+from nli_apps.process import quiet_start, rare_collections, shown_on_stderr
 from nli_apps.settings.autosum import AutosumSettings
 from nli_apps.settings.schema import SettingError
 from nli_apps.settings.shared import AppSettings
@@ -55,9 +54,8 @@ def main(kind: type[AppSettings]) -> None:
         _fail(NOT_INSTALLED.format(" and ".join(missing)))
     # Otherwise Python spends most of a second on the way out, looking for cycles in TensorFlow.
     atexit.register(gc.freeze)
-    with _quiet_start():
-        from nli_apps.messages import shown_on_stderr
-        from nli_layers.training.precision import misses_a_gpu
+    with quiet_start():
+        from nli_layers.devices.precision import misses_a_gpu
 
         run, gpu_is_missed = _find_command(command, texts, settings), misses_a_gpu()
     if gpu_is_missed:
@@ -69,13 +67,8 @@ def main(kind: type[AppSettings]) -> None:
 
 def read_command(kind: type[AppSettings], arguments: list[str]) -> tuple[str, list[str], Any]:
     """The command's name, its texts and its checked settings."""
-    given, rest = parse(kind, arguments)
-    command, *texts = rest or ["train"]
+    given, command, texts = parse(kind, arguments)
     settings = kind.of(given)
-    if command not in kind.commands:
-        raise SettingError(
-            f"Unknown command {command!r}. The commands: {', '.join(kind.commands)}."
-        )
     wanted = kind.text_counts.get(command, 0)
     if wanted and len(texts) != (0 if settings.input else wanted):
         what = "two texts, each" if wanted == 2 else "one text"
@@ -87,45 +80,24 @@ def read_command(kind: type[AppSettings], arguments: list[str]) -> tuple[str, li
 
 
 def _find_command(command: str, texts: list[str], settings: AppSettings) -> Callable[[], object]:
-    from nli_apps import commands
-
-    app = importlib.import_module(f"nli_apps.{settings.app}")
+    """Only the commands that train import what it takes to train."""
     if command == "train":
+        app = importlib.import_module(f"nli_apps.{settings.app}")
         return functools.partial(app.train, **{x: getattr(settings, x) for x in settings.given})
-    if command in commands.SHARED:
-        return functools.partial(commands.SHARED[command], app.APP, settings, *texts)
-    own = importlib.import_module(f"nli_apps.{settings.app}_commands")
-    return functools.partial(getattr(own, command), settings, *texts)
+    from nli_apps.commands import COMMANDS
 
+    if command not in COMMANDS:
+        from nli_apps.snli_commands import TRAINING_COMMANDS
 
-@contextlib.contextmanager
-def _quiet_start() -> Iterator[None]:
-    """Hides what TensorFlow writes straight to file descriptor 2 while it is imported."""
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # TensorFlow leaves oneDNN off on some CPUs where it does speed these models up.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    # Otherwise TensorFlow reserves nearly all the memory of every GPU.
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    stderr = os.dup(2)
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
-    for name in ("tensorflow", "absl"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+        return functools.partial(TRAINING_COMMANDS[command], settings)
+    return functools.partial(COMMANDS[command], settings, *texts)
 
 
 @contextlib.contextmanager
 def _errors_as_exits(spell: Callable[[str], str]) -> Iterator[None]:
     from tensorflow import errors
 
-    from nli_layers.errors import InputError
-    from nli_layers.terminal import printable
+    from nli_layers.errors import InputError, printable
 
     try:
         yield

@@ -1,4 +1,4 @@
-"""The commands that run a trained model, as both apps do them."""
+"""The commands that run a trained model."""
 
 import dataclasses
 import itertools
@@ -12,19 +12,25 @@ from typing import Any
 import numpy as np
 
 from nli_apps.flag_parsing import spelled_as_flags
-from nli_apps.settings.shared import AppSettings
+from nli_apps.inspection import Facts, chat_facts, facts_table, pair_facts, valid
+from nli_apps.settings.autosum import AutosumSettings, ChatReading
+from nli_apps.settings.shared import AppSettings, Reading
+from nli_apps.settings.snli import PairReading, SnliSettings
 from nli_layers.atomic import write_json
-from nli_layers.data.cells import Record
+from nli_layers.data.columns import Record
+from nli_layers.data.overlap import count_among, row_hashes
 from nli_layers.data.records import Source
 from nli_layers.data.results import Result, json_line, write_csv, write_json_lines
-from nli_layers.data.rows import Row, RowReader, sides
-from nli_layers.data.splits import count_among, row_hashes
-from nli_layers.data.spool import Spool, in_chunks
+from nli_layers.data.rows import Row, RowReader, Spool, in_chunks, sides
 from nli_layers.errors import InputError
-from nli_layers.evaluation.inspection import Facts, facts_table, valid
 from nli_layers.evaluation.report import write_report
 from nli_layers.evaluation.table import print_table
-from nli_layers.tasks.row_progress import RowProgress
+from nli_layers.serving.batching import RowProgress
+from nli_layers.tasks.pairs.classifier import PairClassifier
+from nli_layers.tasks.pairs.reading import csv_row, pair_reader, text_reader
+from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE
+from nli_layers.tasks.summaries.reading import chat_reader, submission_row
+from nli_layers.tasks.summaries.summarizer import Summarizer
 from nli_layers.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -50,19 +56,44 @@ class App:
     csv_row: Callable[[Any, int, Result], Result]
 
     def reader_for(self, settings: AppSettings) -> RowReader:
-        return self.reader(**settings.values_for(self.reading))
+        return self.reader(**settings.values_in(self.reading))
 
 
-def evaluate(app: App, settings: AppSettings) -> None:
+def load_summarizer(settings: AutosumSettings) -> Summarizer:
+    task = Summarizer.load(settings.model)
+    return task.changed(**settings.overrides) if settings.overrides else task
+
+
+APPS = {
+    "snli": App(
+        load=lambda settings: PairClassifier.load(settings.model),
+        reading=PairReading,
+        reader=pair_reader,
+        facts=lambda task, rows, own: pair_facts(task, rows, own.label_names, own.max_train_tokens),
+        csv_row=lambda task, _, result: csv_row(result, task.labels),
+    ),
+    "autosum": App(
+        load=load_summarizer,
+        reading=ChatReading,
+        reader=chat_reader,
+        facts=lambda task, rows, _: chat_facts(task, rows),
+        csv_row=lambda _, number, result: submission_row(number, result),
+    ),
+}
+
+
+def evaluate(settings: AppSettings) -> None:
+    app = APPS[settings.app]
     assert settings.test_data is not None
     metrics = app.load(settings).evaluate(
-        settings.test_data, report=settings.report, verbose=True, **settings.values_for(app.reading)
+        settings.test_data, report=settings.report, verbose=True, **settings.values_in(app.reading)
     )
     if settings.output:
         write_json(Path(settings.output), metrics)
 
 
-def predict(app: App, settings: AppSettings, *texts: str) -> None:
+def predict(settings: AppSettings, *texts: str) -> None:
+    app = APPS[settings.app]
     rows, task = Spool(input_rows(app.reader_for(settings), settings, texts)), app.load(settings)
     progress = RowProgress(len(rows))
     results = answers(rows, lambda chunk: task.predict(*sides(chunk), on_batch=progress.add))
@@ -93,7 +124,8 @@ def answers(rows: Iterable[Row], answer: Callable[[list[Row]], list[Result]]) ->
         log.info("%d of %d rows have no answer (the first: %s).", unanswered, count, first)
 
 
-def explain(app: App, settings: AppSettings, *texts: str) -> None:
+def explain(settings: AppSettings, *texts: str) -> None:
+    app = APPS[settings.app]
     rows = list(input_rows(app.reader_for(settings), settings, texts, limit=MAX_EXPLAINED_ROWS + 1))
     if len(rows) > MAX_EXPLAINED_ROWS:
         log.info("Explaining the first %d rows.", MAX_EXPLAINED_ROWS)
@@ -111,7 +143,8 @@ def explain(app: App, settings: AppSettings, *texts: str) -> None:
         log.info("`output=FILE.html` draws the heat maps.")
 
 
-def inspect(app: App, settings: AppSettings) -> None:
+def inspect(settings: AppSettings) -> None:
+    app = APPS[settings.app]
     reader, task = app.reader_for(settings), app.load(settings)
     named: dict[str, Sequence[Source | None]] = {
         "train": settings.train_data,
@@ -137,13 +170,22 @@ def inspect(app: App, settings: AppSettings) -> None:
         write_json(Path(settings.output), described)
 
 
-def export(app: App, settings: AppSettings) -> None:
+def export(settings: AppSettings) -> None:
+    app = APPS[settings.app]
     assert settings.export_dir
     print(f"Exported to {app.load(settings).export(settings.export_dir)}")
 
 
-SHARED: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (evaluate, predict, explain, inspect, export)
+def classify(settings: SnliSettings, *texts: str) -> None:
+    reader = text_reader(text_column=settings.text_column, **settings.values_in(Reading))
+    rows, task = Spool(input_rows(reader, settings, texts)), PairClassifier.load(settings.model)
+    labels, template = settings.labels, settings.template or DEFAULT_TEMPLATE
+    results = answers(rows, lambda chunk: task.classify(sides(chunk)[0], labels, template))
+    write(results, settings.output, lambda _, result: csv_row(result, labels))
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    command.__name__: command for command in (evaluate, predict, explain, inspect, export, classify)
 }
 
 

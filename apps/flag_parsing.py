@@ -15,6 +15,7 @@ from nli_apps.settings.schema import (
     Setting,
     SettingError,
     Source,
+    names_in,
     resolved,
     settings_in,
     suggestion,
@@ -24,9 +25,11 @@ from nli_apps.settings.shared import AppSettings
 SettingsT = TypeVar("SettingsT", bound=AppSettings)
 
 
-def parse(kind: type[AppSettings], arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
-    """The settings that `arguments` give, and the arguments that are not flags."""
-    values = _define_flags(kind)
+def parse(
+    kind: type[AppSettings], arguments: Sequence[str]
+) -> tuple[dict[str, Any], str, list[str]]:
+    """The settings that `arguments` give, the command, and its texts."""
+    values = _define_flags(kind, names_in(kind))
     located = [each.replace(f"--flagfile={BUILTIN}", f"--flagfile={APPS}/") for each in arguments]
     try:
         rest = values(["", *located])[1:]
@@ -35,18 +38,25 @@ def parse(kind: type[AppSettings], arguments: Sequence[str]) -> tuple[dict[str, 
         raise SettingError(f"Unknown flag --{error.flagname}. {hint}") from None
     except (flags.Error, UnicodeDecodeError) as error:
         raise SettingError(str(error)) from None
+    command, *texts = rest or ["train"]
+    if command not in kind.commands:
+        raise SettingError(
+            f"Unknown command {command!r}. The commands: {', '.join(kind.commands)}."
+        )
     if values["help"].value:
-        print(kind.usage, *map(values.module_help, values.flags_by_module_dict()), sep="\n")
+        own = _define_flags(kind, kind.commands[command])
+        heading = f"The flags of {command}. For another command's, run COMMAND --help."
+        print(kind.usage, heading, *map(own.module_help, own.flags_by_module_dict()), sep="\n")
         sys.exit(0)
     given = (name for name, _, _ in settings_in(kind) if values[name].present)
-    return {name: values[name].value for name in given}, rest
+    return {name: values[name].value for name in given}, command, texts
 
 
 def training_settings(
     kind: type[SettingsT], flagfile: str | os.PathLike[str] | None, keywords: Mapping[str, Any]
 ) -> SettingsT:
     """The defaults, overridden by the flagfile and then by the keywords, and checked."""
-    given, _ = parse(kind, [f"--flagfile={resolved(flagfile)}"] if flagfile else [])
+    given, *_ = parse(kind, [f"--flagfile={resolved(flagfile)}"] if flagfile else [])
     given |= {key: x for key, x in keywords.items() if x is not None or key != "train_data"}
     settings = kind.of(given)
     settings.check("train")
@@ -66,12 +76,12 @@ def spelled_as_flags(message: str, kind: type[AppSettings]) -> str:
     return re.sub(r"`(\w+)(=[^`]*)?`", flag, message)
 
 
-def _define_flags(kind: type[AppSettings]) -> flags.FlagValues:
+def _define_flags(kind: type[AppSettings], names: set[str]) -> flags.FlagValues:
     values = flags.FlagValues()
     flags.DEFINE_bool("help", False, "Show this text.", values, "Files")
     known = {name: (own_type, details) for name, own_type, details in settings_in(kind)}
     for section in kind.__mro__:
-        for name in known.keys() & inspect.get_annotations(section):
+        for name in names.intersection(inspect.get_annotations(section)):
             own_type, details = known[name]
             flag = _flag(name, own_type, details, details.default_for(kind.app))
             flags.DEFINE_flag(flag, values, section.__doc__)

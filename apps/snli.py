@@ -12,17 +12,20 @@ if __name__ == "__main__":
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
 from keras import layers
 
-from nli_apps.commands import App
 from nli_apps.flag_parsing import training_settings
-from nli_apps.garbage import rare_collections
-from nli_apps.messages import shown_on_stderr
-from nli_apps.settings.snli import PRETRAINED_LEARNING_RATE, Architecture, PairReading, SnliSettings
+from nli_apps.process import rare_collections, shown_on_stderr
+from nli_apps.settings.snli import (
+    PRETRAINED_LEARNING_RATE,
+    Architecture,
+    PairReading,
+    SnliSettings,
+)
 from nli_layers import (
     ConvPairEncoder,
     CrossEncoder,
@@ -35,22 +38,27 @@ from nli_layers import (
 from nli_layers.data.download import fetch
 from nli_layers.data.pretrained import Pretrained
 from nli_layers.data.records import Source
-from nli_layers.data.splits import DataSettings, Splits
+from nli_layers.data.rows import Row
+from nli_layers.data.splits import Splits, gather_splits
 from nli_layers.errors import InputError
-from nli_layers.tasks.building import build_note, stored_design
+from nli_layers.hub.bert import BertDesign, build_bert
+from nli_layers.layers.alignment.masked_bi_attention import NAMED_SCALES
 from nli_layers.tasks.pairs.classifier import PairClassifier
-from nli_layers.tasks.pairs.hugging_face import BertDesign, build_bert, is_hugging_face
-from nli_layers.tasks.pairs.inspection import pair_facts
-from nli_layers.tasks.pairs.objective import PairObjective, PairTraining
-from nli_layers.tasks.pairs.rows import csv_row, pair_reader
-from nli_layers.tasks.pairs.start import Lexicon, grown_classifier, new_classifier, relabelled
-from nli_layers.tasks.pairs.training_rows import read_pair_splits
-from nli_layers.tasks.run import Run, RunSettings
+from nli_layers.tasks.pairs.objective import PairObjective
+from nli_layers.tasks.pairs.reading import pair_reader, scored_pairs
+from nli_layers.tasks.pairs.start import (
+    Lexicon,
+    are_for_words,
+    count_words,
+    grown_classifier,
+    new_classifier,
+    relabelled,
+)
+from nli_layers.tasks.pairs.training_data import read_training_pairs, with_labels
+from nli_layers.tasks.run import Run, build_note, stored_design
 from nli_layers.tasks.task import StrPath
-from nli_layers.text.vocabulary import VocabularyLimits
+from nli_layers.text.vocabulary import MARKERS, Vocabulary
 from nli_layers.training.cluster import Cluster
-from nli_layers.training.repeatable import seeded
-from nli_layers.training.settings import TrainingSettings
 
 TRANSFORMER_LAYERS = 2
 # A Transformer's states start about as small as an LSTM's. At unit variance, Adam's first steps
@@ -160,8 +168,8 @@ ENCODERS = {"bilstm": bilstm, "transformer": transformer}
 
 def compare(design: Design, pair: Pair, bias: Any) -> Pair:
     """Each token beside what the other sentence says about it."""
-    named_scale = design.attention_scale in ("inverse_sqrt", "learned")
-    scale = design.attention_scale if named_scale else float(design.attention_scale)
+    name = design.attention_scale
+    scale = name if name in NAMED_SCALES else float(name)
     attention = MaskedBiAttention(scale, design.attention_heads, name="attention")
     aligned = attention(*pair, bias=bias, return_weights=True)[:2]
     enhance = ESIMEnhance(design.enhance_terms, name="enhance")
@@ -199,103 +207,92 @@ def train(
     """
     settings = training_settings(SnliSettings, flagfile, keywords | {"train_data": train_data})
     cluster = Cluster.find()  # Before any op runs.
-    start = PairClassifier.load(settings.init_from) if settings.init_from else None
-    settings = with_default_rate(settings, start)
-    run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), cluster)
-    settings = as_started(settings, run)
-    splits = read_splits(settings, run, start)
-    with run.claimed(settings.identity | build_note(build, build_model), settings.implied, splits):
-        objective = new_objective(settings, run, splits, start, build)
-        classifier, progress = run.fit(objective, splits)
-        metrics = run.report(classifier, splits, progress)
-        run.export(classifier, objective)
-        run.finish(metrics)
-    return classifier
+    return Run(PairPlan(settings, build), cluster).train()
 
 
-def with_default_rate(settings: SnliSettings, start: PairClassifier | None) -> SnliSettings:
-    encoder = start.settings["model"]["encoder"] if start else settings.encoder
-    if encoder in ENCODERS or "learning_rate" in settings.given:
-        return settings
-    return dataclasses.replace(settings, learning_rate=PRETRAINED_LEARNING_RATE)
+class PairPlan:
+    """What a run needs of this app. `Plan` explains the methods.
 
+    Args:
+        rows: To train on in place of the settings' files.
+    """
 
-def as_started(settings: SnliSettings, run: Run) -> SnliSettings:
-    """A stored run that knows no `long_premise` goes on reading premises from their start."""
-    if not run.predates("long_premise") or "long_premise" in settings.given:
-        return settings
-    return dataclasses.replace(settings, long_premise=0)
+    def __init__(
+        self, settings: SnliSettings, build: Build = build_model, rows: Splits | None = None
+    ) -> None:
+        self.start = PairClassifier.load(settings.init_from) if settings.init_from else None
+        encoder = self.start.settings["model"]["encoder"] if self.start else settings.encoder
+        if encoder not in ENCODERS and "learning_rate" not in settings.given:
+            settings = dataclasses.replace(settings, learning_rate=PRETRAINED_LEARNING_RATE)
+        if not (rows or settings.train_data or settings.input):
+            archive = fetch(str(settings.download_url), str(settings.download_sha256))
+            settings = dataclasses.replace(settings, train_data=[archive])
+        self.settings, self.note = settings, build_note(build, build_model)
+        self.reader = pair_reader(**settings.values_in(PairReading))
+        self._build, self._rows = build, rows
 
+    def read_rows(self, labels: list[str] | None) -> Splits:
+        settings, names = self.settings, self.settings.label_names
+        if self._rows:
+            return with_labels(self._rows, labels) if labels else self._rows
+        start_labels = self.start.labels if self.start else []
+        training, found = read_training_pairs(
+            self.reader, settings.train_data, settings.teacher_data, labels or names, start_labels
+        )
+        read = functools.partial(scored_pairs, self.reader, labels=found, label_names=names)
+        return gather_splits(training, found, read, settings)
 
-def read_splits(settings: SnliSettings, run: Run, start: PairClassifier | None) -> Splits:
-    url, sha256 = str(settings.download_url), str(settings.download_sha256)
-    return read_pair_splits(
-        APP.reader_for(settings),
-        settings.pick(DataSettings, train_data=settings.train_data or [fetch(url, sha256)]),
-        settings.teacher_data,
-        settings.label_names,
-        start.labels if start else [],
-        run.format_version,
-    )
+    def cleaned(self, rows: list[Row]) -> list[Row]:
+        return rows
 
-
-def new_objective(
-    settings: SnliSettings,
-    run: Run,
-    splits: Splits,
-    start: PairClassifier | None,
-    build: Build = build_model,
-) -> PairObjective:
-    """An untrained classifier, or one grown from `start`, with what the run needs to train it."""
-    limits, note = settings.pick(VocabularyLimits), build_note(build, build_model)
-    if start and run.format_version < 3 and is_hugging_face(str(settings.init_from)):
-        # Such a stored run goes on reading as much of a premise as it did.
-        stored = start.settings | {"model": start.settings["model"] | {"long_premise": 1000}}
-        start = PairClassifier(start.model, start.vocabularies, stored)
-    with seeded(settings.seed):
-        if start:
-            sized = _rebuilder(start, build)
-            task = grown_classifier(start, splits, sized, limits)
+    def learn_vocabularies(self, rows: Sequence[Row]) -> dict[str, Vocabulary]:
+        settings = self.settings
+        if self.start and self.start.settings["tokenizer"] == "words":
+            known = self.start.vocabulary
+        elif not self.start and settings.encoder in ENCODERS and are_for_words(settings.embeddings):
+            known = Vocabulary(MARKERS)
         else:
-            lexicon, design = _new_design(settings, splits, limits)
-            sized = functools.partial(build, design)
-            stored = {"model": dataclasses.asdict(design), **note}
-            task = new_classifier(lexicon, splits, sized, stored)
-        model = run.training_copy(task.model, lambda: sized(len(task.vocabulary), len(task.labels)))
-        kept = relabelled(start, splits.labels, sized) if start else None
-    return PairObjective(task, model, kept, splits, settings.pick(PairTraining))
+            return {}
+        counts = count_words(rows)
+        return {"vocabulary": known.grown(counts, settings.min_count, settings.max_vocabulary)}
+
+    def new_task(
+        self, splits: Splits, vocabularies: Mapping[str, Vocabulary], kept: Mapping[str, Any]
+    ) -> PairClassifier:
+        learned = vocabularies.get("vocabulary")
+        if start := self.start:
+            vocabulary = learned or start.vocabulary
+            return grown_classifier(start, splits, self._builder_like(start), vocabulary, kept)
+        lexicon, design = new_design(self.settings, learned)
+        design = dataclasses.replace(design, **kept)
+        stored = {"model": dataclasses.asdict(design), **self.note}
+        return new_classifier(lexicon, splits, functools.partial(self._build, design), stored)
+
+    def model_like(self, task: PairClassifier) -> keras.Model:
+        return self._builder_like(task)(len(task.vocabulary), len(task.labels))
+
+    def objective(self, task: PairClassifier, model: keras.Model, splits: Splits) -> PairObjective:
+        start = self.start and relabelled(self.start, splits.labels, self._builder_like(self.start))
+        return PairObjective(task, model, start, splits, self.settings)
+
+    def _builder_like(self, task: PairClassifier) -> Callable[[int, int], keras.Model]:
+        """A function that builds `task`'s architecture for a vocabulary size and a label count."""
+        if "bert" in task.settings["model"] and self._build is build_model:
+            return functools.partial(build_bert, BertDesign(**task.settings["model"]["bert"]))
+        return functools.partial(self._build, stored_design(Design, task, self.note))
 
 
-def _rebuilder(start: PairClassifier, build: Build) -> Callable[[int, int], keras.Model]:
-    """What builds `start`'s like for a vocabulary's size and a number of labels."""
-    if "bert" in start.settings["model"] and build is build_model:
-        return functools.partial(build_bert, BertDesign(**start.settings["model"]["bert"]))
-    return functools.partial(build, stored_design(Design, start, build_note(build, build_model)))
-
-
-def _new_design(
-    settings: SnliSettings, splits: Splits, limits: VocabularyLimits
-) -> tuple[Lexicon, Design]:
+def new_design(settings: SnliSettings, vocabulary: Vocabulary | None) -> tuple[Lexicon, Design]:
+    design = Design(**settings.values_in(Architecture), int8_embeddings=False, backbone=None)
     if settings.encoder in ENCODERS:
-        lexicon = Lexicon.of_embeddings(settings.embeddings, splits.train, limits)
+        lexicon = Lexicon.of_embeddings(settings.embeddings, vocabulary)
         width = lexicon.width or settings.embedding_width
         int8 = settings.freeze_embeddings and lexicon.tokenizer != "words"
-        return lexicon, settings.pick(
-            Design, embedding_width=width, int8_embeddings=int8, backbone=None
-        )
+        return lexicon, dataclasses.replace(design, embedding_width=width, int8_embeddings=int8)
     pretrained = Pretrained.load(settings.encoder, "encoder")
     if (width := pretrained.backbone.hidden_dim) % settings.attention_heads:
         raise InputError(f"`attention_heads` must divide the encoder's width, {width}.")
     backbone = pretrained.config(settings.encoder_layers, settings.dropout)
     # Not the encoder's name, which may be a path on this machine.
-    design = settings.pick(Design, encoder="pretrained", int8_embeddings=False, backbone=backbone)
+    design = dataclasses.replace(design, encoder="pretrained", backbone=backbone)
     return Lexicon.of_encoder(pretrained), design
-
-
-APP = App(
-    load=lambda settings: PairClassifier.load(settings.model),
-    reading=PairReading,
-    reader=pair_reader,
-    facts=lambda task, rows, own: pair_facts(task, rows, own.label_names, own.max_train_tokens),
-    csv_row=lambda task, _, result: csv_row(result, task.labels),
-)

@@ -64,13 +64,13 @@ def side(search: Search, path: Path) -> dict[str, Job]:
     from nli_layers.data.rows import sides
     from nli_layers.tasks import Summarizer
     from nli_layers.tasks.summaries.chats import read_chat
-    from nli_layers.tasks.summaries.rows import chat_reader
+    from nli_layers.tasks.summaries.reading import chat_reader
 
     task = Summarizer.load()
     decoder, vocabulary = task.model.get_layer("decoder"), task.vocabulary
     rows = list(chat_reader().unlabelled(path))[:ROWS]
     question, answer = map(tf.constant, sides(rows))
-    ids = task.source_ids(read_chat(question, answer, task.format))
+    ids = task.generator.source_ids(read_chat(question, answer, task.format))
     # One length for all rows, since `BeamSampler` needs to know the size of the logits.
     whole = task.parts.encode({name: x.to_tensor() for name, x in ids.items()})
     source_tokens = float(np.mean(ids["source"].row_lengths()))

@@ -3,16 +3,18 @@
 python -m benchmarks.make_batches SNLI_TRAIN AUTOMASTER_TRAIN batches.npz
 """
 
+import itertools
 import sys
 import tempfile
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.precision import MODELS, POLICIES
 from benchmarks.recipes import reference_trainer
+from nli_layers.tasks.pairs.reading import pair_reader
+from nli_layers.tasks.summaries.reading import chat_reader
 
 MAX_ROWS = 51_200
 # One shape for all batches spares JAX a compilation for each.
@@ -34,11 +36,12 @@ def main(snli_path: str, autosum_path: str, output: str) -> None:
         ("autosum", autosum_path, {}),
     ]
     for model, (app, path, changes) in zip(MODELS, recipes, strict=True):
+        reader = pair_reader() if app == "snli" else chat_reader()
+        found = itertools.islice(reader.labelled(path, "train"), MAX_ROWS)
+        rows = [(*row.texts, row.target) for row in found]
         for policy in POLICIES:
             with tempfile.TemporaryDirectory() as folder:
-                trainer = reference_trainer(
-                    app, Path(path), MAX_ROWS, precision=policy, run_dir=folder, **changes
-                )
+                trainer = reference_trainer(app, rows, precision=policy, run_dir=folder, **changes)
                 trainer.objective.model.save(saved := f"{folder}/model.keras")
                 with zipfile.ZipFile(saved) as archive:
                     # The weights are float32 under every policy, and are kept once.

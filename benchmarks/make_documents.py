@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nli_layers.data.results import Result, write_json_lines
 from nli_layers.data.rows import Row
-from nli_layers.tasks.pairs.rows import pair_reader
+from nli_layers.tasks.pairs.reading import pair_reader
 
 OTHERS = 10
 

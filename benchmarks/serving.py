@@ -101,7 +101,7 @@ def _int8_logits(model: Any) -> Callable[[list[list[int]]], Any]:
 
 
 def main() -> None:
-    from nli_layers.tasks.pairs.rows import pair_reader
+    from nli_layers.tasks.pairs.reading import pair_reader
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pairs")

@@ -86,7 +86,7 @@ def textrank(chats: Chats, wanted: list[str]) -> dict[str, Job]:
 
 
 def main() -> None:
-    from nli_layers.tasks.summaries.rows import chat_reader
+    from nli_layers.tasks.summaries.reading import chat_reader
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chats")

@@ -4,7 +4,6 @@ python -m benchmarks.training snli SNLI_TRAIN
 python -m benchmarks.training autosum AUTOMASTER_TRAIN
 """
 
-import contextlib
 import functools
 import itertools
 import pickle
@@ -25,17 +24,12 @@ KEYWORDS: dict[str, dict[str, Any]] = {
 # The backward pass costs twice the forward one.
 PASSES = 3
 
-# Holds the settings that `train` runs under, for as long as the process lives.
-_SETTINGS = contextlib.ExitStack()
-
 
 def ours(app: str, path: Path, handover: Path) -> dict[str, Job]:
     """Leaves the batches and the vocabulary's size in `handover`, for the peer."""
     from benchmarks.flops import pair_flops, summary_flops
     from benchmarks.recipes import reference_trainer
-    from nli_layers.training.repeatable import repeatable_on_cpu
 
-    _SETTINGS.enter_context(repeatable_on_cpu())
     trainer = reference_trainer(app, path, run_dir=handover.parent, **KEYWORDS[app])
     batches = [batch for _, batch in itertools.islice(trainer.batches(), STEPS[app])]
     model = trainer.objective.model

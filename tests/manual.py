@@ -12,7 +12,9 @@ def python_blocks(page):
 
 
 def imports_of(path):
-    """The modules that a file imports, anywhere in it."""
-    nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+    """The modules that a file imports, anywhere in it, but for the type checker's alone."""
+    tree = ast.parse(path.read_text("utf-8"))
+    tree.body = [x for x in tree.body if not ast.unparse(x).startswith("if TYPE_CHECKING:")]
+    nodes = list(ast.walk(tree))
     plain = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     return plain | {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

@@ -1,7 +1,7 @@
 """The presets and samples that ship with the apps."""
 
-from nli_layers.tasks.pairs.rows import pair_reader
-from nli_layers.tasks.summaries.rows import chat_reader
+from nli_layers.tasks.pairs.reading import pair_reader
+from nli_layers.tasks.summaries.reading import chat_reader
 from tests.manual import ROOT
 
 PRESETS, SAMPLES, FLAGS = (ROOT / "apps" / name for name in ("presets", "samples", "flags"))

@@ -34,15 +34,8 @@ class ChatText:
     question_characters: int = setting(80, "Where the generator's question is cut.", least=1)
     answer_characters: int = setting(400, "Where the generator's answer is cut.", least=1)
     drop_placeholders: bool = setting(True, "Drop [语音], [图片] and their kin before cutting.")
-    asker_tags: list[str] = setting([], "More names that tag the asker's turns.", formerly=[])
-    answerer_tags: list[str] = setting([], "More names that tag the answerer's turns.", formerly=[])
-    chat_rules: int = setting(
-        2,
-        "1 knows only AutoMaster's two speaker tags; see docs/autosum.md.",
-        least=1,
-        most=2,
-        formerly=1,
-    )
+    asker_tags: list[str] = setting([], "More names that tag the asker's turns.")
+    answerer_tags: list[str] = setting([], "More names that tag the answerer's turns.")
 
 
 @dataclass(frozen=True)
@@ -68,6 +61,9 @@ class Architecture:
     follow_copies: bool = setting(True, "Draw that attention to the token after the one copied.")
     layers: int = setting(2, "A Transformer's blocks in the encoder, and in the decoder.", least=1)
     heads: int = setting(4, "A Transformer's attention heads.", least=1)
+    kernel_size: int = setting(
+        3, "The tokens in a convolution before a Transformer's encoder; 0 for none."
+    )
 
 
 @dataclass(frozen=True)
@@ -78,12 +74,9 @@ class SummaryTraining:
         "random",
         "random; or a BERT-style encoder's keras-hub preset, hf:// name or folder, to start from "
         "its table.",
-        formerly="random",
     )
     shared_vocabulary: bool = setting(True, "One vocabulary for both sides, not one each.")
-    drop_pleasantries: bool = setting(
-        False, "Learn no Chinese greetings, farewells or adverts.", formerly=False
-    )
+    drop_pleasantries: bool = setting(False, "Learn no Chinese greetings, farewells or adverts.")
     max_summary_tokens: int = setting(64, "Where summaries are cut in training.", least=1)
     teacher_forcing: float = setting(1.0, "How often the true token is fed back, at first.", most=1)
     final_teacher_forcing: float = setting(1.0, "The same, by the last epoch.", most=1)
@@ -107,36 +100,30 @@ class Decoding:
         "extract quotes the best sentences, and trains a scorer for them; beam writes new text; "
         "consensus quotes what the generator's samples agree with.",
         choices=["beam", "consensus", "extract"],
-        formerly="beam",
     )
     max_length: int = setting(64, "The most tokens in a summary.", least=1)
 
 
 @dataclass(frozen=True)
-class Extraction:
+class ExtractionOptions:
     """Extraction"""
 
-    length_offset: int = setting(20, "A higher one gives longer summaries.", formerly=20)
+    length_offset: int = setting(20, "A higher one gives longer summaries.")
 
 
 @dataclass(frozen=True)
-class Consensus:
+class ConsensusOptions:
     """Consensus"""
 
-    samples: int = setting(32, "How many summaries are drawn, to judge by.", least=1, formerly=32)
+    samples: int = setting(32, "How many summaries are drawn, to judge by.", least=1)
     candidates: list[str] = setting(
-        ["extracts"],
-        "extracts of the answer, samples, or both.",
-        choices=["extracts", "samples"],
-        formerly=["extracts"],
+        ["extracts"], "extracts of the answer, samples, or both.", choices=["extracts", "samples"]
     )
-    sample_padding: int = setting(
-        30, "Characters added to samples, for longer summaries.", formerly=30
-    )
+    sample_padding: int = setting(30, "Characters added to samples, for longer summaries.")
 
 
 @dataclass(frozen=True)
-class BeamSearch:
+class BeamSearchOptions:
     """Beam search"""
 
     beam_width: int = setting(3, "1 is greedy search.", least=1)
@@ -149,6 +136,9 @@ class BeamSearch:
     no_repeat_ngram: int = setting(4, "No run of this many tokens twice; 0 for no limit.")
 
 
+DECODING_SECTIONS = (Decoding, ExtractionOptions, ConsensusOptions, BeamSearchOptions)
+
+
 @dataclass(frozen=True)
 class AutosumSettings(
     AppSettings,
@@ -157,9 +147,9 @@ class AutosumSettings(
     Architecture,
     SummaryTraining,
     Decoding,
-    Extraction,
-    Consensus,
-    BeamSearch,
+    ExtractionOptions,
+    ConsensusOptions,
+    BeamSearchOptions,
 ):
     app = "autosum"
     usage = __doc__
@@ -167,7 +157,7 @@ class AutosumSettings(
         training=names_in(Architecture, SummaryTraining),
         reading=names_in(ChatReading),
         of_targets={"summary_column"},
-        stored=names_in(ChatText, Decoding, Extraction, Consensus, BeamSearch),
+        stored=names_in(ChatText, *DECODING_SECTIONS),
     )
 
     @property
@@ -176,9 +166,9 @@ class AutosumSettings(
         changes = self._given_in(ChatText) | self._given_in(Decoding)
         # A setting of one way of decoding would do nothing under another, so it chooses its own.
         for way, section in (
-            ("extract", Extraction),
-            ("consensus", Consensus),
-            ("beam", BeamSearch),
+            ("extract", ExtractionOptions),
+            ("consensus", ConsensusOptions),
+            ("beam", BeamSearchOptions),
         ):
             if own := self._given_in(section):
                 changes = {"decoding": way} | changes | own
@@ -205,4 +195,4 @@ class AutosumSettings(
             raise SettingError("`attention=False` needs `pointer=False` and `coverage=False`.")
 
     def _given_in(self, section: type) -> dict[str, Any]:
-        return {name: x for name, x in self.values_for(section).items() if name in self.given}
+        return {name: x for name, x in self.values_in(section).items() if name in self.given}

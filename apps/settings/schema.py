@@ -6,7 +6,7 @@ import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 APPS = Path(__file__).parents[1]
 # A path that starts with this is one of the files that ship with the apps.
@@ -15,7 +15,6 @@ LARGEST = 2**31 - 1
 
 # A file's path, or rows in memory.
 Source = str | os.PathLike[str] | Iterable[Any]
-PickedT = TypeVar("PickedT")
 
 
 @runtime_checkable
@@ -39,7 +38,6 @@ class Setting:
         choices: The possible values of a string, or of a list's items.
         identity: Whether a run must be resumed with the same value. Not so if it changes nothing
             that is learned, or if its effect shows in the digest of the rows.
-        formerly: If stored runs may predate the setting, the value that those had in effect.
     """
 
     default: Any
@@ -48,7 +46,6 @@ class Setting:
     most: float = LARGEST
     choices: Sequence[str] = ()
     identity: bool = True
-    formerly: Any = None
 
     def default_for(self, app: str) -> Any:
         return self.default[app] if isinstance(self.default, dict) else self.default
@@ -94,22 +91,12 @@ class Settings:
         }
         return cls(given=frozenset(given), **values)
 
-    def pick(self, kind: type[PickedT], **fixed: Any) -> PickedT:
-        """A dataclass whose fields, but for the `fixed` ones, are the settings of those names."""
-        return kind(**self.values_for(kind, without=fixed), **fixed)
-
-    def values_for(self, kind: Any, without: Iterable[str] = ()) -> dict[str, Any]:
-        names = (field.name for field in dataclasses.fields(kind) if field.name not in without)
-        return {name: getattr(self, name) for name in names}
+    def values_in(self, *sections: type) -> dict[str, Any]:
+        return {name: getattr(self, name) for x in sections for name, _, _ in settings_in(x)}
 
     @property
     def identity(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name, _, own in settings_in(self) if own.identity}
-
-    @property
-    def implied(self) -> dict[str, Any]:
-        """For `identity`, what a stored run that lacks a key meant."""
-        return {name: x.formerly for name, _, x in settings_in(self) if x.formerly is not None}
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -25,7 +25,7 @@ class Files:
 
     train_data: list[Source] = path([], "Files to train on.")
     train_weights: list[str] = setting(
-        [], "For each file, how often an epoch shows its rows. Default: 1.", formerly=[]
+        [], "For each file, how often an epoch shows its rows. Default: 1."
     )
     dev_data: Source | None = path(None, "Rows that choose the best model. Default: held out.")
     test_data: Source | None = path(None, "Rows to evaluate on.")
@@ -62,19 +62,15 @@ class Training:
     )
     batch_size: int = setting({"snli": 64, "autosum": 16}, "Rows in a step.", least=1)
     min_batches: int = setting(
-        1,
-        "A small file gets smaller batches, so that an epoch has about this many.",
-        least=1,
-        formerly=1,
+        1, "A small file gets smaller batches, so that an epoch has about this many.", least=1
     )
     pool_batches: int = setting(
-        100, "Batches whose rows are sorted together, to save padding.", least=1, formerly=100
+        100, "Batches whose rows are sorted together, to save padding.", least=1
     )
     optimizer: str = setting(
         "adam",
         "muon orthogonalises each matrix's update, and leaves the other weights to Adam.",
         choices=["adam", "muon"],
-        formerly="adam",
     )
     learning_rate: float = setting(0.002, "The optimiser's highest rate.")
     schedule: str = setting(
@@ -85,12 +81,15 @@ class Training:
     final_epochs: int = setting(0, "Further epochs at --final_learning_rate.")
     final_learning_rate: float = setting(0.00001, "The rate of the final epochs.")
     weight_decay: float = setting(
-        0, "Decoupled decay of the kernels: not of biases, gains or embeddings.", formerly=0.0
+        0, "Decoupled decay of the kernels: not of biases, gains or embeddings."
     )
     clip_norm: float = setting(5.0, "The global norm that gradients are clipped to; 0 for none.")
     patience: int = setting(3, "Stop after this many dev checks without a best; 0 never.")
     dev_every: int = setting(1, "Epochs between dev checks.", least=1)
-    seed: int = setting(0, "Fixes every random choice. A CPU run repeats exactly.")
+    seed: int = setting(0, "Fixes every random choice.")
+    deterministic: bool = setting(
+        False, "On a CPU, repeat a run to the last bit. It trains more slowly.", identity=False
+    )
     precision: str = setting(
         "auto",
         "auto is mixed_float16 on a GPU and float32 on a CPU.",

@@ -60,12 +60,9 @@ class Architecture:
         "bilstm; transformer; or a BERT-style encoder's keras-hub preset, hf:// name or folder. "
         "That one reads both sentences at once, and brings its own embeddings. "
         f"With it, --learning_rate defaults to {PRETRAINED_LEARNING_RATE}.",
-        formerly="bilstm",
     )
-    encoder_layers: int = setting(
-        0, "0 for a Transformer's 2, or all that are pretrained.", formerly=0
-    )
-    encoder_heads: int = setting(4, "The heads of --encoder=transformer.", least=1, formerly=4)
+    encoder_layers: int = setting(0, "0 for a Transformer's 2, or all that are pretrained.")
+    encoder_heads: int = setting(4, "The heads of --encoder=transformer.", least=1)
     embedding_width: int = setting(128, "The width of random embeddings.", least=1)
     freeze_embeddings: bool = setting(False, "Leave the embeddings as they start.")
     embedding_projection: int = setting(0, "Project embeddings to this width; 0 not to.")
@@ -73,8 +70,10 @@ class Architecture:
     units: int = setting(
         128, "The convolutions' width, the LSTMs' each way, and half a Transformer's.", least=1
     )
-    blocks: int = setting(2, "The convolutional model's blocks.", least=1, formerly=2)
-    attention_scale: str = setting("1", "A number, inverse_sqrt or learned.")
+    blocks: int = setting(2, "The convolutional model's blocks.", least=1)
+    attention_scale: str = setting(
+        "1", "cosine; or for dot products a number, inverse_sqrt or learned."
+    )
     attention_heads: int = setting(1, "Slices of the width that are aligned separately.", least=1)
     enhance_terms: list[str] = setting(
         ENHANCE_TERMS, "What is joined after the alignment.", choices=ENHANCE_TERMS
@@ -83,9 +82,7 @@ class Architecture:
     dropout: float = setting(0.15, "Dropout in the encoder.", most=0.99)
     head_dropout: float = setting(0.15, "Dropout in the classifier.", most=0.99)
     long_premise: int = setting(
-        200,
-        "A premise of more bytes is judged by its one or two most relevant sentences; 0 never.",
-        formerly=0,
+        200, "A premise of more bytes is judged by its one or two most relevant sentences; 0 never."
     )
 
 
@@ -104,9 +101,7 @@ class PairTraining:
     teacher_data: list[Source | None] = path(
         [], "For each file of --train_data, a teacher's predict output, or nothing."
     )
-    teacher_weight: float = setting(
-        0.8, "The teacher's share, beside a gold label.", most=1, formerly=0.8
-    )
+    teacher_weight: float = setting(0.8, "The teacher's share, beside a gold label.", most=1)
 
 
 @dataclass(frozen=True)
@@ -221,5 +216,5 @@ class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment
             raise SettingError("`architecture=last_state` needs `encoder=bilstm`.")
         if not self.enhance_terms:
             raise SettingError(f"`enhance_terms` takes some of {','.join(ENHANCE_TERMS)}.")
-        if not re.fullmatch(r"inverse_sqrt|learned|\d*\.?\d+", self.attention_scale):
-            raise SettingError("`attention_scale` takes a number, inverse_sqrt or learned.")
+        if not re.fullmatch(r"cosine|inverse_sqrt|learned|\d*\.?\d+", self.attention_scale):
+            raise SettingError("`attention_scale` takes cosine, a number, inverse_sqrt or learned.")

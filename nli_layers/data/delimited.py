@@ -10,8 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from nli_layers.data import files
-from nli_layers.data.cells import MAX_FIELD_CHARACTERS, Record, to_record
-from nli_layers.data.columns import Columns, canonical
+from nli_layers.data.columns import MAX_FIELD_CHARACTERS, Columns, Record, canonical, to_record
 from nli_layers.data.tables import (
     TOP_LINES,
     Header,

@@ -1,4 +1,4 @@
-"""A user's file as bytes and as text, out of any gzip or zip around it."""
+"""A user's file as bytes and as text, out of any gzip or zip; and which part holds a split."""
 
 import contextlib
 import gzip
@@ -12,13 +12,12 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
 import chardet
 
-from nli_layers.data.split_names import choose_part, named_for
 from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -37,6 +36,14 @@ SAMPLE_LINES = 1000
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 # Where an archive holds the same rows in several forms, the earliest of these is read.
 DATA_SUFFIXES = (".jsonl", ".json", ".parquet", ".csv", ".tsv", ".txt", ".xlsx")
+
+_WORDS = {
+    "train": "train|training|训练|訓練",
+    "dev": "dev|development|val|valid|validation|验证|驗證",
+    "test": "test|testing|测试|測試",
+}
+# Rows to predict, which are not scored. Among several parts, they are the test rows.
+INPUT = "input"
 
 
 @contextlib.contextmanager
@@ -177,3 +184,51 @@ def _data_members(archive: zipfile.ZipFile) -> dict[str, str]:
     members.sort(key=lambda member: -DATA_SUFFIXES.index(member.suffix.lower()))
     folder = posixpath.commonpath([str(member.parent) for member in members] or ["/"])
     return {str(member.relative_to(folder).with_suffix("")): names[member] for member in members}
+
+
+def splits_named_in(name: str) -> set[str]:
+    """As in `pairs_1.0_dev`, `AutoMaster_TrainSet` and `测试集`."""
+    name = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return {
+        split
+        for split, words in _WORDS.items()
+        if re.search(f"(?<![a-z])(?:{words})(?:set|data)?(?![a-z])", name)
+    }
+
+
+def named_for(split: str, parts: Sequence[str]) -> list[str]:
+    wanted = "test" if split == INPUT else split
+    named = [part for part in parts if wanted in splits_named_in(part)]
+    return [part for part in named if wanted == "train" or "train" not in splits_named_in(part)]
+
+
+def choose_part(
+    file: str,
+    kind: str,
+    parts: Sequence[str],
+    split: str,
+    has_columns: Callable[[str], bool] = lambda _: True,
+) -> str:
+    """The part that is named for `split`, or else the one whose name says no split.
+
+    Columns only decide among parts whose names do not. A part that is named for another split
+    is taken only if it is alone, and training rows are then scored only if `file` says so too.
+    """
+    found = named_for(split, parts) or [part for part in parts if not splits_named_in(part)]
+    found = [part for part in found if has_columns(part)] or found
+    if not found and len(parts) == 1:
+        is_scored = split in ("dev", "test") and splits_named_in(PurePath(file).name) != {"train"}
+        if is_scored and "train" in splits_named_in(parts[0]):
+            raise InputError(
+                f"{file}: its only {kind}, {parts[0]}, is named for training, so it is not "
+                f"scored. If it holds the {split} rows, rename it."
+            )
+        return parts[0]
+    if len(found) != 1:
+        raise InputError(
+            f"{file}: cannot tell which {kind} holds the {split} rows: "
+            f"{', '.join(found or parts) or 'there is none'}. Save them in a file of their own."
+        )
+    if len(parts) > 1:
+        log.info("%s: the %s rows are read from its %s %s.", file, split, kind, found[0])
+    return found[0]

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from nli_layers.data import files
-from nli_layers.data.cells import Record, to_record
-from nli_layers.data.columns import Columns
+from nli_layers.data.columns import Columns, Record, to_record
 from nli_layers.data.delimited import delimited_records
-from nli_layers.data.memory import memory_records
-from nli_layers.data.objects import is_json, json_records
+from nli_layers.data.objects import is_json, json_records, memory_records
 from nli_layers.data.workbooks import workbook_records
 from nli_layers.errors import InputError
 

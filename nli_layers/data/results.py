@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nli_layers.atomic import staged
-from nli_layers.data.spool import Spool
+from nli_layers.data.rows import Spool
 
 Result = dict[str, Any]
 

@@ -1,18 +1,24 @@
-"""Rows as both tasks see them: two texts and, for training, a target."""
+"""Rows as both tasks see them, two texts and a target: read, checked, and kept on disk if many."""
 
 import dataclasses
 import itertools
 import logging
+import pickle
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeVar
 
-from nli_layers.data.cells import Record
-from nli_layers.data.columns import Columns
+from nli_layers.data.columns import Columns, Record
+from nli_layers.data.files import INPUT
 from nli_layers.data.records import Source, name_of, read_records
-from nli_layers.data.split_names import INPUT
 from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)
+
+ItemT = TypeVar("ItemT")
+
+CHUNK_ITEMS = 8192
 
 
 class Row(NamedTuple):
@@ -123,3 +129,33 @@ class _BadRows:
     def note(self, location: str, cause: str) -> None:
         self.count += 1
         self.first = self.first or f"{location}: {cause}"
+
+
+class Spool(Generic[ItemT]):
+    """Takes all of `items` at once, so that any error comes before the first is used.
+
+    They wait in a private file with no name, and can be read any number of times.
+    """
+
+    def __init__(self, items: Iterable[ItemT]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the spool)
+        weakref.finalize(self, self._file.close)
+        self._starts, self._count = [], 0
+        for chunk in in_chunks(items):
+            self._starts.append(self._file.tell())
+            pickle.dump(chunk, self._file)
+            self._count += len(chunk)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[ItemT]:
+        for start in self._starts:
+            self._file.seek(start)
+            yield from pickle.load(self._file)
+
+
+def in_chunks(items: Iterable[ItemT]) -> Iterator[list[ItemT]]:
+    unread = iter(items)
+    while chunk := list(itertools.islice(unread, CHUNK_ITEMS)):
+        yield chunk

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from nli_layers.data.cells import Record, to_record
-from nli_layers.data.columns import Columns, canonical
+from nli_layers.data.columns import Columns, Record, canonical, to_record
 from nli_layers.errors import InputError
 
 log = logging.getLogger(__name__)

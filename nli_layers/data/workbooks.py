@@ -8,9 +8,8 @@ from typing import IO, Any
 import python_calamine
 
 from nli_layers.data import files
-from nli_layers.data.cells import Record
-from nli_layers.data.columns import Columns
-from nli_layers.data.split_names import choose_part
+from nli_layers.data.columns import Columns, Record
+from nli_layers.data.files import choose_part
 from nli_layers.data.tables import TOP_LINES, find_header, header_complaint, table_records
 from nli_layers.errors import InputError
 

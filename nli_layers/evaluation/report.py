@@ -11,8 +11,7 @@ from pathlib import Path
 import jinja2
 
 from nli_layers.atomic import staged
-from nli_layers.evaluation.heat_map import HeatMap
-from nli_layers.evaluation.shaded_chat import ShadedChat
+from nli_layers.evaluation.heat_maps import HeatMap, ShadedChat
 from nli_layers.evaluation.table import Table
 
 History = Sequence[Mapping[str, float]]

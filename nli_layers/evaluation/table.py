@@ -8,7 +8,7 @@ import rich.console
 import rich.table
 from rich.text import Text
 
-from nli_layers.terminal import printable
+from nli_layers.errors import printable
 
 
 class Table(NamedTuple):

@@ -92,6 +92,18 @@ def masked_max(x: Tensor, mask: Tensor, axis: int) -> Tensor:
     return ops.where(ops.any(mask, axis=axis), highest, ops.zeros((), x.dtype))
 
 
+def inverse_lengths(x: Tensor) -> Tensor:
+    """Of the vectors on the last axis; zero for a zero vector, which then gets no gradient."""
+    squares = ops.sum(ops.square(x), axis=-1)
+    return ops.where(squares > 0, ops.rsqrt(squares + 1e-12), 0.0)
+
+
+def cosines(a: Tensor, b: Tensor) -> Tensor:
+    """`[..., a_length, b_length]`, of each vector of `a` with each of `b`."""
+    products = ops.matmul(a, ops.swapaxes(b, -2, -1))
+    return products * inverse_lengths(a)[..., :, None] * inverse_lengths(b)[..., None, :]
+
+
 def attention_entropy(weights: Tensor) -> Tensor:
     """The mean entropy, in nats, of the distributions on the last axis. Zero rows do not count."""
     weights = ops.cast(weights, "float32")

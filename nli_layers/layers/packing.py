@@ -6,8 +6,8 @@ import itertools
 import keras
 from keras import ops
 
+from nli_layers.layers.indexing import by_segment, gather
 from nli_layers.layers.masking import Tensor
-from nli_layers.layers.rows import by_segment, gather
 
 
 class Packing:

@@ -1,5 +1,8 @@
-"""From lists of texts to results, through a function of string tensors."""
+"""From lists of texts to results, batch by batch, through a function of string tensors."""
 
+import datetime
+import logging
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +11,10 @@ import tensorflow as tf
 
 from nli_layers.data.batches import Tensors
 from nli_layers.data.results import Result
+
+log = logging.getLogger(__name__)
+
+SECONDS_PER_LINE = 10
 
 
 def run_in_batches(
@@ -38,3 +45,21 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode()
     return float(str(value)) if isinstance(value, np.floating) else value.item()
+
+
+class RowProgress:
+    """How far a long prediction has come. It logs a line now and then, and none for a short job."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._done = total, 0
+        self._started = self._last_line = time.monotonic()
+
+    def add(self, rows: int) -> None:
+        self._done, now = self._done + rows, time.monotonic()
+        if now - self._last_line >= SECONDS_PER_LINE and self._done < self._total:
+            self._last_line = now
+            left = (now - self._started) * (self._total - self._done) / self._done
+            done, total = f"{self._done:,}", f"{self._total:,}"
+            log.info(
+                "%s of %s rows, about %s left", done, total, datetime.timedelta(0, round(left))
+            )

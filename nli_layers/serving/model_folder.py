@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,14 +10,12 @@ import keras
 
 from nli_layers.atomic import staged, write_json
 from nli_layers.errors import InputError, reading_stored
+from nli_layers.migrations.configs import upgraded_model_settings
 from nli_layers.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Settings that come from training, and may change within a run.
 FITTED = ("temperature", "scripts", "common_words")
-
-# For some groups of settings, the value of each that an earlier format leaves out.
-Implied = Mapping[str, Mapping[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +27,7 @@ class ModelFolder:
     vocabularies: dict[str, Vocabulary]
     model: keras.Model
 
-    def write(self, folder: Path, implied: Implied) -> None:
+    def write(self, folder: Path) -> None:
         """Creates `folder` whole or, where it holds this very model, renews the weights."""
         files = {f"{name}.txt": _as_text(each) for name, each in self.vocabularies.items()}
         config = {
@@ -47,7 +44,7 @@ class ModelFolder:
                 write_json(draft / "config.json", config)
                 self.model.save(draft / "model.keras")
         elif all(_holds(folder / name, content) for name, content in files.items()) and _is_same(
-            folder / "config.json", config, implied
+            folder / "config.json", config
         ):
             with staged(folder / "model.keras") as draft:
                 self.model.save(draft)
@@ -56,7 +53,7 @@ class ModelFolder:
             raise InputError(f"{folder} holds something other than this model. Choose another.")
 
     @classmethod
-    def read(cls, folder: Path, task: str, implied: Implied) -> Self:
+    def read(cls, folder: Path, task: str) -> Self:
         """Runs no code from the folder: Keras loads it in safe mode."""
         if not (folder / "config.json").is_file():
             hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
@@ -70,7 +67,7 @@ class ModelFolder:
                 )
             if config["task"] != task:
                 raise InputError(f"{folder} holds a model for {config['task']}, not for {task}.")
-            settings, names = _completed(config["settings"], implied), list(config["vocabularies"])
+            settings, names = config["settings"], list(config["vocabularies"])
         vocabularies = {}
         for name in names:
             with reading_stored(path := folder / f"{name}.txt"):
@@ -87,16 +84,12 @@ def _as_text(vocabulary: Vocabulary) -> bytes:
     return "".join(token + "\n" for token in vocabulary.tokens).encode()
 
 
-def _completed(settings: dict[str, Any], implied: Implied) -> dict[str, Any]:
-    return settings | {group: {**old, **settings.get(group, {})} for group, old in implied.items()}
-
-
-def _is_same(path: Path, config: dict[str, Any], implied: Implied) -> bool:
+def _is_same(path: Path, config: dict[str, Any]) -> bool:
     """Whether the config in `path` describes the same model, in whatever format."""
 
     def identity(each: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         settings = {key: x for key, x in each["settings"].items() if key not in FITTED}
-        return each["task"], json.loads(json.dumps(_completed(settings, implied)))
+        return each["task"], json.loads(json.dumps(upgraded_model_settings(each["task"], settings)))
 
     with reading_stored(path):
         return path.is_file() and identity(json.loads(path.read_bytes())) == identity(config)

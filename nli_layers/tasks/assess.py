@@ -6,15 +6,13 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from nli_layers.data.overlap import count_among, training_rows_of
 from nli_layers.data.results import Result
-from nli_layers.data.rows import Row, sides
-from nli_layers.data.splits import count_among
-from nli_layers.data.spool import Spool, in_chunks
+from nli_layers.data.rows import Row, Spool, in_chunks, sides
 from nli_layers.evaluation.report import History, write_report
 from nli_layers.evaluation.table import Table, print_table
-from nli_layers.tasks.row_progress import RowProgress
+from nli_layers.serving.batching import RowProgress
 from nli_layers.tasks.task import Metrics, StrPath, Task
-from nli_layers.training.run_folder import training_rows_of
 
 log = logging.getLogger(__name__)
 

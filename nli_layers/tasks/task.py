@@ -13,22 +13,21 @@ import keras
 import tensorflow as tf
 
 from nli_layers.data.batches import Tensors
-from nli_layers.data.cells import cell_text
-from nli_layers.data.columns import Columns
-from nli_layers.data.memory import column_values
+from nli_layers.data.columns import Columns, cell_text
+from nli_layers.data.objects import column_values
 from nli_layers.data.records import Source
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
+from nli_layers.devices.precision import without_tf32
 from nli_layers.errors import InputError, reading_stored
-from nli_layers.evaluation.heat_map import HeatMap
-from nli_layers.evaluation.shaded_chat import ShadedChat
+from nli_layers.evaluation.heat_maps import HeatMap, ShadedChat
 from nli_layers.evaluation.table import Table
+from nli_layers.migrations.configs import upgraded_model_settings
 from nli_layers.serving.batching import run_in_batches
 from nli_layers.serving.export import export_version
-from nli_layers.serving.model_folder import Implied, ModelFolder
+from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.text.languages import Languages
 from nli_layers.text.vocabulary import Vocabulary
-from nli_layers.training.precision import without_tf32
 
 StrPath = str | PathLike[str]
 Metrics = dict[str, Any]
@@ -62,7 +61,6 @@ class Task(abc.ABC):
     # The serving inputs, in order, with rows to warm a server up on.
     example: ClassVar[dict[str, list[str]]]
     batch_size: ClassVar[int]
-    implied: ClassVar[Implied]
     # What a classifier chooses among.
     labels: Sequence[str] = ()
 
@@ -79,7 +77,7 @@ class Task(abc.ABC):
             )
         self.model = model
         self.vocabularies = dict(vocabularies)
-        self.settings = settings
+        self.settings = upgraded_model_settings(self.name, settings)
         self.folder = folder
         self.languages = Languages.of(settings)
 
@@ -111,7 +109,7 @@ class Task(abc.ABC):
 
     def save(self, folder: StrPath) -> None:
         stored = ModelFolder(self.name, self.settings, self.vocabularies, self.model)
-        stored.write(Path(folder), self.implied)
+        stored.write(Path(folder))
 
     def export(self, export_dir: StrPath) -> Path:
         """Writes the next numbered SavedModel under `export_dir`, and returns its folder."""

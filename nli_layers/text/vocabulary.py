@@ -1,7 +1,6 @@
 """Tokens to ids and back."""
 
 import collections
-import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Self
 
@@ -16,14 +15,6 @@ MARKERS = (PAD, UNKNOWN, BEGIN, END)
 def between_markers(tokens: tf.RaggedTensor) -> tf.RaggedTensor:
     begin, end = (tf.fill([tokens.nrows(), 1], marker) for marker in (BEGIN, END))
     return tf.concat([begin, tokens, end], axis=1)
-
-
-@dataclasses.dataclass(frozen=True)
-class VocabularyLimits:
-    """How often a token must occur to enter a vocabulary, and the most tokens that it holds."""
-
-    min_count: int
-    max_vocabulary: int
 
 
 class Vocabulary:
@@ -50,14 +41,12 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def grown(self, counts: Mapping[str, int], limits: VocabularyLimits) -> Self:
+    def grown(self, counts: Mapping[str, int], min_count: int, max_size: int) -> Self:
         """This vocabulary, then the commonest tokens that it lacks. Old ids keep their meaning."""
         known = set(self.tokens)
-        new = [
-            token for token in counts if counts[token] >= limits.min_count and token not in known
-        ]
+        new = [token for token in counts if counts[token] >= min_count and token not in known]
         new.sort(key=lambda token: (-counts[token], token))
-        return type(self)(self.tokens + new[: max(limits.max_vocabulary - len(self), 0)])
+        return type(self)(self.tokens + new[: max(max_size - len(self), 0)])
 
     def ids(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         return tokens.with_flat_values(tf.cast(self.table.lookup(tokens.flat_values), tf.int32))

@@ -87,3 +87,11 @@ class Cluster:
 
     def from_chief(self, values: Any) -> np.ndarray:
         return self.total(np.asarray(values, "float64") * self.is_chief)
+
+    def text_from_chief(self, text: str) -> str:
+        own = np.frombuffer(text.encode(), "uint8")
+        size = int(self.from_chief(own.size))
+        if self.workers == 1 or not size:  # A sum of empty tensors crashes the workers.
+            return text
+        codes = self.from_chief(own if self.is_chief else np.zeros(size))
+        return codes.astype("uint8").tobytes().decode()

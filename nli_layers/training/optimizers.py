@@ -1,10 +1,30 @@
-"""The optimisers, for gradients that the trainer has already summed over the replicas."""
+"""The learning rate, and optimisers for gradients that are already summed over the replicas."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import tensorflow as tf
+
+if TYPE_CHECKING:
+    from nli_apps.settings.shared import Training
+
+
+def scheduled_rate(settings: "Training", step: int, steps_per_epoch: int) -> float:
+    """The learning rate at a step of the main epochs, counted from zero."""
+    total = settings.epochs * steps_per_epoch
+    warmup_steps = int(settings.warmup * total)
+    if step < warmup_steps:
+        return settings.learning_rate * (step + 1) / warmup_steps
+    done = (step - warmup_steps) / (total - warmup_steps)
+    factors = {
+        "constant": 1.0,
+        "step": 0.5 ** (step // steps_per_epoch // settings.halve_every),
+        "cosine": (1 + math.cos(math.pi * done)) / 2,
+        "linear": 1 - done,
+    }
+    return settings.learning_rate * factors[settings.schedule]
 
 
 def new_optimizer(name: str, weight_decay: float, weights: Sequence[keras.Variable]) -> Any:

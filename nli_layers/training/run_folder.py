@@ -6,18 +6,18 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import filelock
 import keras
 import numpy as np
 
 from nli_layers.atomic import STAGING_PREFIX, staged, write_json
+from nli_layers.data.overlap import TRAINING_ROWS
 from nli_layers.errors import InputError, reading_stored
+from nli_layers.text.vocabulary import Vocabulary
 
 CHECKPOINT_VERSION = 2
-# That of `run.json`. A stored run goes on reading its rows as its version did, which
-# docs/development.md describes.
 RUN_VERSION = 3
 
 
@@ -38,6 +38,40 @@ class Progress:
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
 
 
+@dataclasses.dataclass(frozen=True)
+class RunRecord:
+    """What `run.json` holds: what makes a run this one, and what it chose when it began.
+
+    A resumed run takes those choices over, so the rules that made them are free to change.
+
+    Attributes:
+        settings, rows: What a run must have to resume this one. The rows are known by digests.
+        model: The model's own settings.
+        held_out: The `row_key` of each training row that became a dev row, joined by spaces.
+        vocabularies: The learned ones, by name, each with its tokens joined by spaces.
+    """
+
+    settings: dict[str, Any]
+    rows: dict[str, str]
+    labels: list[str]
+    model: dict[str, Any]
+    held_out: str
+    vocabularies: dict[str, str]
+
+    @classmethod
+    def of(
+        cls,
+        settings: dict[str, Any],
+        rows: dict[str, str],
+        labels: list[str],
+        model: dict[str, Any],
+        held_out: Sequence[str],
+        vocabularies: Mapping[str, Vocabulary],
+    ) -> Self:
+        joined = {name: " ".join(each.tokens) for name, each in vocabularies.items()}
+        return cls(settings, rows, labels, model, " ".join(held_out), joined)
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -45,33 +79,45 @@ class RunFolder:
         self.logs = path / "logs"
         self.metrics = path / "metrics.json"
         self.report = path / "report.html"
-        self._identity = path / "run.json"
+        self.record = path / "run.json"
         self._checkpoint = path / "checkpoint.npz"
-        self.training_rows = path / "training_rows.npy"
+        self.training_rows = path / TRAINING_ROWS
 
-    def format_version(self) -> int:
-        """That of the run in this folder, or else of a new one."""
-        return (
-            self._stored_identity().get("format_version", 1) if self._is_stored() else RUN_VERSION
-        )
+    def read_record(self) -> dict[str, Any] | None:
+        """`run.json` as it is stored, in whatever format, if there is a run to resume."""
+        if not (self._checkpoint.exists() or self.model.exists()) or not self.record.exists():
+            return None
+        with reading_stored(self.record):
+            stored = json.loads(self.record.read_bytes())
+            if stored.get("format_version", 1) > RUN_VERSION:
+                raise InputError(f"{self.record} is from a newer nli_layers. Upgrade.")
+            return stored
 
-    def predates(self, setting: str) -> bool:
-        """Whether the run in this folder was started before `setting` existed."""
-        return self._is_stored() and setting not in self._stored_identity()
+    def write_record(self, record: RunRecord) -> None:
+        if self.read_record():
+            raise InputError(f"Another process has begun to train in {self.path}.")
+        write_json(self.record, {"format_version": RUN_VERSION} | dataclasses.asdict(record))
+
+    def check_same(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        """Refuses to resume with other settings or rows than the run has stored."""
+        now = json.loads(json.dumps(now))
+        if changed := [key for key in now if before.get(key) != now[key]]:
+            shown = "; ".join(f"{k}: {before.get(k)}, now {now[k]}" for k in changed[:3])
+            raise InputError(
+                f"{self.path} holds a run with other settings or data ({shown}).\n"
+                "Choose another `run_dir`; `init_from` goes on from a trained model."
+            )
 
     def save_training_rows(self, hashes: np.ndarray) -> None:
         with staged(self.training_rows) as draft:
             np.save(draft, hashes)
 
     @contextlib.contextmanager
-    def claimed(self, identity: dict[str, Any], implied: Mapping[str, Any]) -> Iterator[None]:
-        """Holds the folder for the run whose settings and data `identity` describes.
-
-        A setting that a stored run does not list had its value in `implied`.
-        """
+    def claimed(self) -> Iterator[None]:
+        """Holds the folder, unless another process does or it has files of the user's."""
         self.path.mkdir(parents=True, exist_ok=True)
         strangers = [p for p in self.path.iterdir() if not p.name.startswith(".")]
-        if strangers and not self._identity.exists():
+        if strangers and not self.record.exists():
             raise InputError(
                 f"{self.path} is not empty and holds no run.json. Choose another `run_dir`."
             )
@@ -80,36 +126,9 @@ class RunFolder:
         except filelock.Timeout as error:
             raise InputError(f"Another process is training in {self.path}.") from error
         with lock:
-            if self._is_started():
-                self._check_same(json.loads(json.dumps(identity)), implied)
-            else:
-                write_json(self._identity, {"format_version": RUN_VERSION} | identity)
             for leftover in list(self.path.rglob(f"{STAGING_PREFIX}*")):
                 shutil.rmtree(leftover, ignore_errors=True)
             yield
-
-    def _is_started(self) -> bool:
-        return self._checkpoint.exists() or self.model.exists()
-
-    def _is_stored(self) -> bool:
-        return self._is_started() and self._identity.exists()
-
-    def _stored_identity(self) -> dict[str, Any]:
-        with reading_stored(self._identity):
-            stored = json.loads(self._identity.read_bytes())
-            if stored.get("format_version", 1) > RUN_VERSION:
-                raise InputError(f"{self._identity} is from a newer nli_layers. Upgrade.")
-            return stored
-
-    def _check_same(self, identity: dict[str, Any], implied: Mapping[str, Any]) -> None:
-        before = {**implied, **self._stored_identity()}
-        changed = [key for key in identity if before.get(key) != identity[key]]
-        if changed:
-            shown = "; ".join(f"{k}: {before.get(k)}, now {identity[k]}" for k in changed[:3])
-            raise InputError(
-                f"{self.path} holds a run with other settings or data ({shown}).\n"
-                "Choose another `run_dir`; `init_from` goes on from a trained model."
-            )
 
     def save(self, variables: Sequence[keras.Variable], progress: Progress) -> None:
         header = {"format_version": CHECKPOINT_VERSION, **dataclasses.asdict(progress)}
@@ -133,12 +152,3 @@ class RunFolder:
             for variable, value in zip(variables, values, strict=True):
                 variable.assign(value)
             return Progress(**header)
-
-
-def training_rows_of(model: Path | None) -> np.ndarray:
-    """The sorted hashes of the rows that a model was trained on. Only its run folder has them."""
-    run = RunFolder(model.resolve().parent) if model else None
-    if not (model and run and run.model == model.resolve() and run.training_rows.exists()):
-        return np.empty(0, "uint64")
-    with reading_stored(run.training_rows):
-        return np.load(run.training_rows)

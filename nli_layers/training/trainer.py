@@ -6,9 +6,9 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import keras
 import numpy as np
@@ -18,14 +18,17 @@ from nli_layers.data.batches import Batch, Examples, Tensors
 from nli_layers.errors import InputError
 from nli_layers.training.cluster import Cluster, Share, sum_over_replicas
 from nli_layers.training.monitor import Monitor, dev_metrics, shown
-from nli_layers.training.optimizers import new_optimizer
+from nli_layers.training.optimizers import new_optimizer, scheduled_rate
 from nli_layers.training.run_folder import Progress, RunFolder
-from nli_layers.training.settings import TrainingSettings
-from nli_layers.training.traced_step import TracedStep
+
+if TYPE_CHECKING:
+    from nli_apps.settings.shared import Training
 
 log = logging.getLogger(__name__)
 
 SECONDS_PER_CHECKPOINT = 120
+
+NARROWEST = 64
 
 
 class Objective(Protocol):
@@ -56,13 +59,17 @@ class Trainer:
     def __init__(
         self,
         objective: Objective,
-        settings: TrainingSettings,
+        settings: "Training",
         run: RunFolder,
         cluster: Cluster | None = None,
     ) -> None:
         self.objective, self.settings, self.run = objective, settings, run
         self.examples = examples = objective.examples
         self.cluster = cluster or Cluster()
+        if settings.deterministic and (
+            self.cluster.replicas > 1 or tf.config.list_physical_devices("GPU")
+        ):
+            raise InputError("`deterministic` needs a run on one CPU, with no GPU in sight.")
         self.batch_size = min(settings.batch_size, math.ceil(len(examples) / settings.min_batches))
         self.steps_per_epoch = math.ceil(len(examples) / self.batch_size)
         model = objective.model
@@ -76,7 +83,9 @@ class Trainer:
         # Unlike `weights`, `variables` includes dropout's seed state.
         self._state = [*model.variables, *self.optimizer.variables]
         self.progress = self._restore()
-        self.step = TracedStep(self._update, examples.looped, self.batch_size)
+        self.step = TracedStep(
+            self._update, examples.looped, self.batch_size, deterministic=settings.deterministic
+        )
 
     @property
     def total_steps(self) -> int:
@@ -160,7 +169,7 @@ class Trainer:
         if epoch > self.progress.main_epochs:
             rate = settings.final_learning_rate
         else:
-            rate = settings.rate(step, self.steps_per_epoch)
+            rate = scheduled_rate(settings, step, self.steps_per_epoch)
         done = min(step / (settings.epochs * self.steps_per_epoch), 1.0)
         metrics = {name: float(x) for name, x in self.step(batch, step, done, rate).items()}
         # Loss scaling skips a step whose gradients overflow; without it they were applied.
@@ -194,20 +203,28 @@ class Trainer:
                 for found, weight in zip(tape.gradient(scaled_loss, weights), weights, strict=True)
             ]
             gradients, metrics = sum_over_replicas((gradients, metrics))
-            norm, limit = tf.linalg.global_norm(gradients) / scale, self.settings.clip_norm
-            if limit:
-                # Most steps are within the limit, and are spared a pass over the gradients.
-                unclipped = gradients
-                gradients = tf.cond(
-                    norm > limit, lambda: [g * (limit / norm) for g in unclipped], lambda: unclipped
-                )
-            self.optimizer.apply(gradients, weights)
+            norm = tf.linalg.global_norm(gradients) / scale
+            self.optimizer.apply(self._clipped(gradients, norm), weights)
             return metrics | {"gradient_norm": norm}
 
         strategy = self.cluster.strategy
         self._unscaled.learning_rate = rate
         each = strategy.run(tf.autograph.experimental.do_not_convert(on_replica))
         return strategy.experimental_local_results(each)[0]
+
+    def _clipped(self, gradients: list[tf.Tensor], norm: tf.Tensor) -> list[tf.Tensor]:
+        limit = self.settings.clip_norm
+
+        def scaled() -> list[tf.Tensor]:
+            factor = limit / tf.maximum(norm, limit)
+            return [gradient * factor for gradient in gradients]
+
+        if not limit:
+            return gradients
+        if self.settings.deterministic:
+            return scaled()  # See `_refuse_branches`.
+        # Most steps are within the limit, and are spared a pass over the gradients.
+        return tf.cond(norm > limit, scaled, lambda: gradients)
 
     def _check_dev(self, epoch: int) -> dict[str, float]:
         """Scores the model if that is due, keeps it if it is the best, and stops early if stale."""
@@ -221,9 +238,8 @@ class Trainer:
         # On few dev rows ties are common, and the later model has learned more.
         if score >= best:
             progress.best_score = score
-            if not progress.starting_scores or score > next(
-                iter(progress.starting_scores.values())
-            ):
+            start = progress.starting_scores
+            if not start or score > next(iter(start.values())):
                 self.objective.save(self.run.model)
                 progress.best_epoch = epoch
         if 0 < settings.patience <= progress.checks_since_best and epoch < progress.main_epochs:
@@ -244,3 +260,72 @@ def _stop_requests() -> Iterator[Callable[[], bool]]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+class TracedStep:
+    """Calls `update(batch, step, done, rate)`.
+
+    The gradient of a loop fetches every size that was unknown at tracing from the GPU, at every
+    turn. So on a GPU, the columns that a loop reads whole are padded to a power of two.
+
+    Args:
+        looped: The names of those columns, which are equally wide.
+        batch_size: An epoch's one shorter batch is not worth a graph of its own.
+        deterministic: Whether the ops run one after another. Otherwise the order in which three
+            or more gradients are summed, and so their rounding, depends on timing.
+    """
+
+    def __init__(
+        self,
+        update: Callable[..., Tensors],
+        looped: Collection[str],
+        batch_size: int,
+        *,
+        deterministic: bool = False,
+    ) -> None:
+        self._update, self._batch_size = update, batch_size
+        self._executor = "SINGLE_THREADED_EXECUTOR" if deterministic else ""
+        self._looped = looped if tf.config.list_physical_devices("GPU") else ()
+        self._functions: dict[int | None, Callable[..., Tensors]] = {}
+
+    def __call__(self, batch: Batch, step: int, done: float, rate: float) -> Tensors:
+        if width := self._fixed_width(batch):
+            batch = batch | {
+                name: np.pad(batch[name], ((0, 0), (0, width - batch[name].shape[1])))
+                for name in self._looped
+            }
+        with tf.experimental.function_executor_type(self._executor):
+            return self.function_for(batch)(batch, step, done, rate)
+
+    def function_for(self, batch: Batch) -> Callable[..., Tensors]:
+        width = self._fixed_width(batch)
+        if width not in self._functions:
+            rows = self._batch_size if width else None
+            specs = {
+                name: tf.TensorSpec([rows, width if name in self._looped else None], column.dtype)
+                for name, column in batch.items()
+            }
+            scalars = [tf.TensorSpec([], kind) for kind in (tf.int32, tf.float32, tf.float32)]
+            self._functions[width] = tf.function(
+                self._update, input_signature=[specs, *scalars], autograph=False
+            )
+            if self._executor:
+                _refuse_branches(self._functions[width].get_concrete_function().graph)
+        return self._functions[width]
+
+    def _fixed_width(self, batch: Batch) -> int | None:
+        if not self._looped:
+            return None
+        rows, width = batch[next(iter(self._looped))].shape
+        return max(NARROWEST, 1 << (width - 1).bit_length()) if rows == self._batch_size else None
+
+
+def _refuse_branches(graph: tf.Graph) -> None:
+    """At a `tf.cond` the single-threaded executor waits for another thread, perhaps for ever."""
+    whole = graph.as_graph_def()
+    nodes = [*whole.node, *(node for each in whole.library.function for node in each.node_def)]
+    if any(node.op.removeprefix("Stateless") in ("If", "Case") for node in nodes):
+        raise InputError(
+            "`deterministic` cannot run a step that branches, as loss scaling does under "
+            "`precision=mixed_float16`."
+        )

@@ -10,13 +10,11 @@ from nli_apps import autosum, cli, snli
 from nli_apps.flag_parsing import training_settings
 from nli_apps.settings.autosum import AutosumSettings
 from nli_apps.settings.snli import SnliSettings
-from nli_layers.tasks.run import Run, RunSettings
+from nli_layers.tasks.run import Run
 from nli_layers.training.cluster import Cluster
-from nli_layers.training.settings import TrainingSettings
-from nli_layers.training.trainer import Trainer
 from tests.shipped import sample
 
-APPS = {"snli": snli, "autosum": autosum}
+PLANS = {"snli": snli.PairPlan, "autosum": autosum.SummaryPlan}
 SETTINGS = {"snli": SnliSettings, "autosum": AutosumSettings}
 
 
@@ -46,10 +44,15 @@ def trainer(app, rows=None, flagfile=None, start=None, **keywords):
     """What the app's `train` would run, by default on the samples. It writes nothing."""
     rows = rows or sample(app, "train")
     given = {"train_data": rows, "dev_data": rows, "run_dir": "/nonexistent", **keywords}
+    if start:
+        given["init_from"] = "start"
     settings = training_settings(SETTINGS[app], flagfile, given)
-    run = Run(settings.pick(RunSettings), settings.pick(TrainingSettings), Cluster())
-    splits = APPS[app].read_splits(settings, run, start)
-    return Trainer(APPS[app].new_objective(settings, run, splits, start), run.training, run.folder)
+    with (
+        mock.patch.object(type(start), "load", return_value=start)
+        if start
+        else contextlib.nullcontext()
+    ):
+        return Run(PLANS[app](settings), Cluster()).new_trainer()
 
 
 def steps(trainer):

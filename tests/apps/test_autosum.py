@@ -106,7 +106,7 @@ def test_a_model_grows_by_new_tokens_and_keeps_its_weights_and_its_decoding():
     grown = trainer(
         "autosum", sample("autosum", "test"), start=first, min_count=1, seed=1
     ).objective
-    assert grown.start is first and grown.task.decoding == first.decoding
+    assert grown.start is first and grown.task.settings["decoding"] == first.settings["decoding"]
     for name, vocabulary in first.vocabularies.items():
         assert grown.task.vocabularies[name].tokens[:-1][: len(vocabulary)] == vocabulary.tokens
     for old, new in zip(first.model.get_weights(), grown.task.model.get_weights(), strict=True):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -102,12 +103,26 @@ def test_help_comes_without_tensorflow_in_any_locale(app):
     assert "absl" in done.stderr and "keras" not in done.stderr
 
 
+@pytest.mark.parametrize("app", ["snli", "autosum"])
+def test_help_lists_the_flags_of_one_command(command, app):
+    for name, used in SETTINGS[app].commands.items():
+        listed = re.findall(r"(?m)^  --(?:\[no\])?(\w+):", command(app, name, "--help").out)
+        assert set(listed) - {"help"} == used
+
+
 def test_the_preset_answers_with_no_noise(tmp_path):
     texts = ["A man plays a guitar.", "A person makes music."]
     arguments = [sys.executable, ROOT / "apps/snli.py", "predict", *texts]
     done = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert json.loads(done.stdout)["label"] == "entailment"
+
+
+def test_predicting_imports_nothing_from_training(tmp_path):
+    program = "import sys; from nli_apps import cli; cli.snli(); print(*sys.modules)"
+    arguments = [sys.executable, "-c", program, "predict", "a", "b"]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True, cwd=tmp_path)
+    assert "nli_layers.tasks" in done.stdout and "nli_layers.training" not in done.stdout
 
 
 def test_without_tensorflow_text_an_app_says_so_in_one_line(command, monkeypatch):

@@ -137,10 +137,9 @@ def test_the_scorer_learns_which_words_mark_the_conclusion(precision):
     assert tuple(x["summary"] for x in run.objective.task.predict(questions, answers)) == expected
 
 
-def test_a_stored_model_keeps_its_rules_until_it_is_told_otherwise():
-    task, chat = Summarizer.load(STORED), (["能开"], ["技师说：乘客气囊坏了"])
-    assert task.predict(*chat)[0]["summary"] == "能开。"
-    assert task.changed(chat_rules=2).predict(*chat)[0]["summary"] == "乘客气囊坏了。"
+def test_a_stored_model_reads_by_todays_rules_which_delete_no_advice():
+    task = Summarizer.load(STORED)
+    assert task.predict(["能开"], ["技师说：乘客气囊坏了"])[0]["summary"] == "乘客气囊坏了。"
     with pytest.raises(InputError, match="no sentence scorer"):
         task.changed(decoding="extract")
 
@@ -154,7 +153,7 @@ def test_tuning_gives_a_stored_model_a_scorer_and_stores_its_tags(command):
     texts = ["异响", "老王：不用修。|技师：换刹车片。"]
     result = json.loads(command("autosum", "predict", *texts, "--model=runs/autosum/model").out)
     assert result["summary"] == "换刹车片。"
-    assert Summarizer.load("runs/autosum/model").reranking.decoding == "extract"
+    assert Summarizer.load("runs/autosum/model").settings["decoding"]["decoding"] == "extract"
 
 
 def test_a_row_with_an_unknown_speaker_is_a_bad_row_in_training_and_in_evaluation():

@@ -12,19 +12,19 @@ IDS = np.int32([[2, 5, 6, 3], [2, 7, 3, 0]])
 
 
 def reference(app, *arguments):
-    given, _ = parse(SETTINGS[app], [f"--flagfile=builtin:flags/{app}_reference.cfg", *arguments])
+    given, *_ = parse(SETTINGS[app], [f"--flagfile=builtin:flags/{app}_reference.cfg", *arguments])
     return SETTINGS[app].of(given)
 
 
 def pair_model(*arguments):
-    design = reference("snli", *arguments).pick(snli.Design, int8_embeddings=False, backbone=None)
+    settings = reference("snli", *arguments).values_in(snli.Architecture)
+    design = snli.Design(**settings, int8_embeddings=False, backbone=None)
     return snli.build_model(design, vocabulary_size=10, label_count=3)
 
 
 def summary_model(*arguments):
-    return autosum.build_model(
-        reference("autosum", *arguments).pick(autosum.Architecture), 10, None
-    )
+    settings = reference("autosum", *arguments).values_in(autosum.Architecture)
+    return autosum.build_model(autosum.Architecture(**settings), 10, None)
 
 
 def bilstm(inputs):

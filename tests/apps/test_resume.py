@@ -12,7 +12,7 @@ ARGUMENTS = [
     f"--train_data={sample('autosum', 'train')}",
     *("--units=6", "--embedding_width=6", "--attention_units=4", "--max_length=4", "--epochs=4"),
     *("--patience=0", "--batch_size=4", "--final_teacher_forcing=0.5", "--seed=5", "--export_dir="),
-    "--run_dir=.",
+    *("--run_dir=.", "--deterministic"),
 ]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.evaluation.heat_maps import HeatMap
 from nli_layers.evaluation.report import write_report
 from nli_layers.evaluation.table import Table
 from tests.manual import ROOT

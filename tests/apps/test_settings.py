@@ -1,4 +1,3 @@
-import dataclasses
 import sys
 from pathlib import Path
 
@@ -96,11 +95,6 @@ def test_a_flag_that_the_command_does_not_use_is_an_error(kind, command, unused)
 @pytest.mark.parametrize("kind", [SnliSettings, AutosumSettings])
 def test_every_flag_belongs_to_some_command(kind):
     assert set().union(*kind.commands.values()) == names_in(kind)
-
-
-def test_a_field_that_is_no_setting_is_an_error():
-    with pytest.raises(AttributeError, match="epocs"):
-        settings().pick(dataclasses.make_dataclass("Mistyped", ["epocs"]))
 
 
 @pytest.mark.parametrize(

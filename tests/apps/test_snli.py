@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from nli_layers.errors import InputError
 from nli_layers.tasks import PairClassifier
-from nli_layers.tasks.pairs.parts import embedding_of
+from nli_layers.tasks.pairs.network import embedding_of
 from tests.apps.running import run_command, steps, trainer
 from tests.serving.exports import check_export
 from tests.shipped import PRESETS, sample, sample_pairs

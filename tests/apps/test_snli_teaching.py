@@ -11,7 +11,7 @@ from nli_apps import snli
 from nli_apps.settings.snli import SnliSettings
 from nli_layers.data.rows import Row
 from nli_layers.tasks import PairClassifier
-from nli_layers.tasks.pairs.objective import PairTraining, pair_examples
+from nli_layers.tasks.pairs.objective import pair_examples
 from tests.apps.running import trainer
 from tests.manual import ROOT
 from tests.serving.exports import check_export
@@ -48,7 +48,7 @@ def test_a_pretrained_encoder_trains_in_half_precision_and_exports(command, tiny
     check_export(tmp_path / "saved_models/snli/1", task, sample_pairs("snli")[:4])
 
 
-def test_only_a_pretrained_encoder_defaults_to_a_low_rate(tiny_bert):
+def test_only_a_pretrained_encoder_defaults_to_a_low_rate(monkeypatch, tiny_bert):
     encoder = {"encoder": tiny_bert[0]}
     pretrained = trainer("snli", architecture="mean_pooling", **encoder).objective.task
     own = PairClassifier.load(ROOT / "tests/serving/stored/snli_format_1")
@@ -59,7 +59,9 @@ def test_only_a_pretrained_encoder_defaults_to_a_low_rate(tiny_bert):
         (encoder, own, 0.002),
         ({"encoder": "transformer"}, None, 0.002),
     ]:
-        assert snli.with_default_rate(SnliSettings.of(given), start).learning_rate == rate, given
+        monkeypatch.setattr(PairClassifier, "load", lambda _, start=start: start)
+        settings = SnliSettings.of(given | {"train_data": "a", "init_from": start and "start"})
+        assert snli.PairPlan(settings).settings.learning_rate == rate, given
 
 
 def test_a_pretrained_model_built_again_in_one_process_is_the_same_model(tiny_bert, tmp_path):
@@ -128,7 +130,7 @@ def test_what_is_learned_is_the_gold_label_the_teachers_or_their_mix():
         Row(("a", "b"), "neutral", teacher=(0.6, 0.2, 0.2)),
         Row(("a", "b"), "entailment", teacher=(0.6, 0.2, 0.2), unlabelled=True),
     ]
-    probabilities = pair_examples(task, rows, PairTraining(50, teacher_weight=0.75)).batch(
+    probabilities = pair_examples(task, rows, SnliSettings.of({"teacher_weight": 0.75})).batch(
         np.arange(3)
     )["targets"]
     np.testing.assert_allclose(

@@ -7,9 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nli_apps import cli
+from nli_apps.snli import PairPlan
+from nli_layers.data.splits import Splits
 from nli_layers.tasks import PairClassifier
-from nli_layers.training.run_folder import RunFolder
-from tests.apps.running import trainer
+from nli_layers.tasks.pairs.labels import NLI_LABELS, nli_meaning
+from nli_layers.tasks.run import Run
+from nli_layers.training.cluster import Cluster
+from tests.apps.running import SETTINGS, trainer
 from tests.manual import ROOT
 from tests.shipped import PRESETS, READERS, sample
 
@@ -111,8 +116,10 @@ def write_fever_labels():
     return [*PAIRS, "--train_data=fever.jsonl", "--architecture=mean_pooling", "--min_count=9"]
 
 
-def test_a_run_of_format_2_reads_lists_of_messages_as_it_did(command):
-    assert_resumes(command, "autosum_messages", *write_messages())
+def test_a_run_of_format_2_on_lists_of_messages_goes_on_by_todays_rules(command):
+    """They start a turn at a message's line break, so the last steps are not those of then."""
+    shutil.copytree(STORED / "autosum_messages", "run")
+    assert "at step 4 of 6" in command(*write_messages()).err
 
 
 def test_a_run_of_format_2_keeps_fevers_labels(command):
@@ -120,11 +127,48 @@ def test_a_run_of_format_2_keeps_fevers_labels(command):
     assert PairClassifier.load("run/model").labels == ["NOT ENOUGH INFO", "REFUTES", "SUPPORTS"]
 
 
-@pytest.mark.parametrize(("version", "long_premise"), [(2, 1000), (3, 200)])
-def test_a_run_of_format_2_from_hugging_face_reads_premises_as_it_did(
-    monkeypatch, version, long_premise
-):
-    monkeypatch.setattr(RunFolder, "format_version", lambda _: version)
-    folder = ROOT / "tests/tasks/pairs/hugging_face/roberta"
-    run = trainer("snli", start=PairClassifier.load(folder), init_from=folder)
-    assert run.objective.task.long_premise == long_premise
+def test_a_run_of_format_2_from_hugging_face_reads_premises_as_it_did(folder):
+    shutil.copytree(ROOT / "tests/tasks/pairs/hugging_face/roberta", "start")
+    shutil.copytree(STORED / "snli_hugging_face", "run")
+    settings = {"init_from": "start", "dev_data": None, "epochs": 2, "batch_size": 10}
+    run = trainer("snli", sample("snli", "dev"), run_dir="run", **settings)
+    assert (run.progress.step, run.objective.task.long_premise) == (4, 1000)
+
+
+ODD_TAGS = [
+    *("autosum", f"--train_data={STORED / 'odd_tags.jsonl'}", *TINY, "--attention_units=2"),
+    *("--max_length=4", "--min_count=1", "--batch_size=2", "--dev_every=2", "--drop_pleasantries"),
+]
+
+
+@pytest.mark.parametrize("name", ["autosum_first_rules", "autosum_second_rules"])
+def test_a_run_with_no_model_yet_gets_the_vocabulary_that_its_rules_gave(command, name):
+    shutil.copytree(STORED / name, "run")
+    assert "at step 4 of 6" in command(*ODD_TAGS).err
+    then = (STORED / f"{name}_vocabulary.txt").read_bytes()
+    assert Path("run/model/vocabulary.txt").read_bytes() == then
+
+
+@pytest.mark.parametrize("name", ["autosum_second_rules", "run_format_3"])
+def test_a_stored_run_refuses_other_rows(command, name):
+    shutil.copytree(STORED / name, "run")
+    Path("other.jsonl").write_bytes((STORED / "odd_tags.jsonl").read_bytes().replace(b"AI", b"A"))
+    tags = ["--asker_tags=老板"] if name == "run_format_3" else []
+    errors = command(*ODD_TAGS, *tags, "--train_data=other.jsonl", status=1).err
+    assert "other settings or data" in errors
+
+
+def test_a_run_of_format_3_keeps_its_choices_whatever_the_rules_are_now(command, monkeypatch):
+    for rule in ("nli_layers.tasks.run.hold_out", "nli_apps.autosum.count_chat_tokens"):
+        monkeypatch.setattr(rule, None)
+    assert_resumes(command, "run_format_3", *ODD_TAGS, "--asker_tags=老板")
+
+
+def test_an_audits_stored_fold_keeps_its_labels(folder):
+    arguments = write_fever_labels()
+    rows = list(READERS["snli"].labelled("fever.jsonl", "train"))
+    named = [row._replace(target=nli_meaning(row.target)) for row in rows]
+    shutil.copytree(STORED / "snli_fever", "run")
+    _, _, settings = cli.read_command(SETTINGS["snli"], arguments[1:])
+    plan = PairPlan(settings, rows=Splits(named, [], [], list(NLI_LABELS)))
+    assert Run(plan, Cluster()).fit().labels == ["NOT ENOUGH INFO", "REFUTES", "SUPPORTS"]

@@ -8,8 +8,9 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
-from nli_layers.data import files, spool
-from nli_layers.tasks import PairClassifier, row_progress
+from nli_layers.data import files
+from nli_layers.data.rows import Spool
+from nli_layers.tasks import PairClassifier
 from tests.manual import ROOT
 from tests.shipped import READERS, sample
 
@@ -30,14 +31,14 @@ def test_small_chunks_give_the_same_figures_and_order(app, command, monkeypatch)
         ]
 
     whole = run()
-    monkeypatch.setattr(spool, "CHUNK_ITEMS", 4)
+    monkeypatch.setattr("nli_layers.data.rows.CHUNK_ITEMS", 4)
     assert run() == whole
 
 
 @pytest.mark.parametrize("arguments", [("predict", "--input"), ("evaluate", "--test_data")])
 def test_a_long_job_counts_its_rows_on_standard_error(arguments, command, monkeypatch):
-    monkeypatch.setattr(row_progress, "SECONDS_PER_LINE", 0)
-    monkeypatch.setattr(spool, "CHUNK_ITEMS", 3)
+    monkeypatch.setattr("nli_layers.serving.batching.SECONDS_PER_LINE", 0)
+    monkeypatch.setattr("nli_layers.data.rows.CHUNK_ITEMS", 3)
     monkeypatch.setattr(PairClassifier, "batch_size", 2)
     Path("rows.csv").write_text("premise,hypothesis,label\n" + "a,b,neutral\n" * 7)
     output, errors = command("snli", *arguments, "rows.csv", f"--model={STORED}/snli_format_1")
@@ -46,7 +47,7 @@ def test_a_long_job_counts_its_rows_on_standard_error(arguments, command, monkey
 
 
 def test_a_bad_last_row_stops_predict_before_it_writes(command, monkeypatch):
-    monkeypatch.setattr(spool, "CHUNK_ITEMS", 1)
+    monkeypatch.setattr("nli_layers.data.rows.CHUNK_ITEMS", 1)
     Path("rows.csv").write_text("premise,hypothesis\na,b\nc,d\ncut off")
     output, errors = command("snli", "predict", "--input=rows.csv", status=1)
     assert not output and "line 4" in errors
@@ -54,7 +55,7 @@ def test_a_bad_last_row_stops_predict_before_it_writes(command, monkeypatch):
 
 @pytest.mark.parametrize("form", ["jsonl", "tsv", "parquet"])
 def test_reading_takes_far_less_memory_than_the_rows(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "CHUNK_ITEMS", 100)
+    monkeypatch.setattr("nli_layers.data.rows.CHUNK_ITEMS", 100)
     monkeypatch.setattr(files, "BLOCK_BYTES", 2**16)
     rows = [{"premise": f"{n} " + "a" * 500, "hypothesis": "b"} for n in range(40_000)]
     path = tmp_path / "rows"
@@ -65,7 +66,7 @@ def test_reading_takes_far_less_memory_than_the_rows(form, tmp_path, monkeypatch
     else:
         path.write_text("\n".join(map(json.dumps, rows)))
     tracemalloc.start()
-    count = sum(1 for _ in spool.Spool(READERS["snli"].unlabelled(path)))
+    count = sum(1 for _ in Spool(READERS["snli"].unlabelled(path)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == len(rows) and peak < 8e6

@@ -15,7 +15,7 @@ FAST = {"learning_rate": 0.01, "schedule": "linear", "dropout": 0, "batch_size":
 def held_out_results(app, rows, flags, **settings):
     """Trains on all but 40 rows, and gives those beside their results."""
     random.Random(0).shuffle(rows)
-    variant, _ = parse(SETTINGS[app], flags.split())
+    variant, *_ = parse(SETTINGS[app], flags.split())
     flagfile = f"builtin:flags/{app}_reference.cfg"
     run = trainer(app, rows[40:], flagfile, **FAST | settings | variant)
     steps(run)

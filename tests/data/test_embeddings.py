@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nli_layers.data.embeddings import read_word_vectors
-from nli_layers.data.pretrained import Pretrained
+from nli_layers.data.pretrained import Pretrained, read_word_vectors
 from nli_layers.errors import InputError
-from nli_layers.text.sentences import make_tokenizer
+from nli_layers.text.tokenizers import make_tokenizer
 from nli_layers.text.vocabulary import Vocabulary
 from tests.manual import ROOT
 

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from nli_layers.data.hub import ModelFiles
 from nli_layers.errors import InputError
+from nli_layers.hub.files import ModelFiles
 
 FILES = ModelFiles("hf://owner/name")
 

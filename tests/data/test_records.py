@@ -18,8 +18,8 @@ from hypothesis import strategies
 from nli_layers.data import files
 from nli_layers.data.records import read_records
 from nli_layers.errors import InputError
-from nli_layers.tasks.pairs.rows import PAIR_COLUMNS, TEXT_COLUMNS
-from nli_layers.tasks.summaries.rows import CHAT_COLUMNS
+from nli_layers.tasks.pairs.reading import PAIR_COLUMNS, TEXT_COLUMNS
+from nli_layers.tasks.summaries.reading import CHAT_COLUMNS
 
 HEADER = ["premise", "hypothesis", "label"]
 ROWS = [

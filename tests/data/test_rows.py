@@ -3,11 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from nli_layers.data.cells import Record
+from nli_layers.data.columns import Record
+from nli_layers.data.overlap import count_among, row_hashes
 from nli_layers.data.rows import Row
-from nli_layers.data.splits import count_among, fold_numbers, hold_out, row_hashes
+from nli_layers.data.splits import fold_numbers, hold_out
 from nli_layers.errors import InputError
-from nli_layers.tasks.summaries.rows import chat_row
+from nli_layers.tasks.summaries.reading import chat_row
 from tests.shipped import READERS
 
 PAIRS, CHATS = READERS["snli"], READERS["autosum"]

@@ -39,25 +39,68 @@ def attend_by_hand(a, b, a_mask, b_mask, scale, heads, bias):
     for row, i in zip(*np.nonzero(a_mask), strict=True):
         for head, part in enumerate(np.split(np.arange(WIDTH), heads)):
             others = b[row, b_mask[row]][:, part]
-            shares = softmax(scale * others @ a[row, i, part] + bias[row, i, b_mask[row]])
+            scores = others @ a[row, i, part]
+            if scale == "cosine":
+                scores *= 20 / np.linalg.norm(others, axis=1) / np.linalg.norm(a[row, i, part])
+            else:
+                scores *= 1 / math.sqrt(len(part)) if isinstance(scale, str) else scale
+            shares = softmax(scores + bias[row, i, b_mask[row]])
             weights[row, head, i, b_mask[row]] = shares
             aligned[row, i, part] = shares @ others
     return aligned, weights
 
 
-@given(
-    seeds,
-    strategies.sampled_from([1, 2]),
-    strategies.sampled_from([0.3, "inverse_sqrt", "learned"]),
-)
-def test_attention_agrees_with_numpy(seed, heads, scale):
+@pytest.mark.parametrize("scale", [0.3, "cosine", "inverse_sqrt", "learned"])
+@given(seed=seeds, heads=strategies.sampled_from([1, 2]))
+def test_attention_agrees_with_numpy(scale, seed, heads):
     a, b, a_mask, b_mask = pair(seed)
     bias = normal(np.random.default_rng(seed + 1), BATCH, A, B)
-    factor = 1 / math.sqrt(WIDTH / heads) if isinstance(scale, str) else scale
-    aligned_a, a_to_b = attend_by_hand(a, b, a_mask, b_mask, factor, heads, bias)
-    aligned_b, b_to_a = attend_by_hand(b, a, b_mask, a_mask, factor, heads, bias.swapaxes(1, 2))
+    aligned_a, a_to_b = attend_by_hand(a, b, a_mask, b_mask, scale, heads, bias)
+    aligned_b, b_to_a = attend_by_hand(b, a, b_mask, a_mask, scale, heads, bias.swapaxes(1, 2))
     actual = run(MaskedBiAttention(scale, heads), a, b, a_mask, b_mask, bias, return_weights=True)
     assert_close(actual, (aligned_a, aligned_b, a_to_b, b_to_a))
+
+
+def questions(random, count):
+    """Eight words, and the same with their halves swapped. In half of the pairs, one differs."""
+    first = random.integers(1, 1000, (count, 8))
+    second, is_duplicate = np.roll(first, 4, axis=1), random.random(count) < 0.5
+    others = np.flatnonzero(~is_duplicate)
+    second[others, random.integers(8, size=len(others))] = random.integers(1, 1000, len(others))
+    return [first, second], is_duplicate.astype("int32")
+
+
+@pytest.mark.skipif(keras.backend.backend() == "torch", reason="its eager LSTM is slow to train")
+def test_the_default_learns_to_align_an_lstms_states():
+    keras.utils.set_random_seed(0)
+    ids = [keras.Input((8,), dtype="int32") for _ in "ab"]
+    embed = keras.layers.Embedding(1000, 64)
+    encode = keras.layers.Bidirectional(keras.layers.LSTM(32, return_sequences=True))
+    states = [encode(embed(x)) for x in ids]
+    *aligned, weights, _ = MaskedBiAttention()(*states, return_weights=True)
+    pooled = [MaskedPooling()(ESIMEnhance()(*x)) for x in zip(states, aligned, strict=True)]
+    hidden = keras.layers.Dense(64, "relu")(keras.layers.Concatenate()(pooled))
+    model = keras.Model(ids, keras.layers.Dense(2, "softmax")(hidden))
+    model.compile("adam", "sparse_categorical_crossentropy")
+    random = np.random.default_rng(0)
+    (first, second), labels = questions(random, 256)
+
+    def weight_on_the_same_word():
+        found = keras.Model(ids, weights).predict_on_batch([first, second])[:, 0]
+        return found[first[:, :, None] == second[:, None]].mean()
+
+    before = weight_on_the_same_word()
+    model.fit(*questions(random, 20_000), batch_size=32, verbose=0)
+    # Uniform weights would be an eighth.
+    assert weight_on_the_same_word() > max(0.99, before)
+    assert np.mean(model.predict_on_batch([first, second]).argmax(axis=1) == labels) > 0.9
+
+
+def test_a_zero_vector_has_a_cosine_of_zero_and_no_huge_gradient():
+    a, b = np.float32([[[0, 0]]]), np.float32([[[1, 0], [0, 3]]])
+    assert_close(run(MaskedBiAttention(), a, b)[0], np.float32([[[0.5, 1.5]]]))
+    [gradient] = gradients(lambda x: MaskedBiAttention()(x, to_tensors(b))[0], a)
+    assert not gradient.any()
 
 
 @given(seeds)

@@ -127,7 +127,7 @@ CASES = {
     ),
     nl.PointerGenerator: (nl.PointerGenerator, pointing),
     nl.TransformerEncoder: (
-        lambda: nl.TransformerEncoder(1, num_heads=2, dropout=0.1),
+        lambda: nl.TransformerEncoder(1, num_heads=2, dropout=0.1, kernel_size=3),
         lambda layer, ids, a, b: layer(a),
     ),
     nl.RecurrentDecoder: (

@@ -132,6 +132,21 @@ def encoder_by_hand(encoder, x):
 
 @settings(max_examples=5)
 @given(seeds)
+def test_the_encoders_convolution_reads_real_neighbours_across_any_hole(seed):
+    random = np.random.default_rng(seed)
+    encoder = nl.TransformerEncoder(1, num_heads=2, kernel_size=3)
+    encoder.build((None, None, WIDTH))
+    randomise(encoder, random)
+    x, mask = normal(random, 1, 7, WIDTH), np.array([[0, 1, 1, 0, 1, 1, 0]], bool)
+    real, (kernel, bias) = x[mask], encoder.convolution.get_weights()
+    around = np.pad(real, ((1, 1), (0, 0)))
+    mixed = real + np.hstack([around[:-2], real, around[2:]]) @ kernel + bias
+    actual = to_numpy(encoder(*to_tensors((x, mask))))
+    assert_close(actual[mask], encoder_by_hand(encoder, mixed), 1e-4)
+
+
+@settings(max_examples=5)
+@given(seeds)
 def test_the_encoder_agrees_with_numpy_whatever_the_padding(seed):
     random = np.random.default_rng(seed)
     encoder = nl.TransformerEncoder(2, num_heads=2)

@@ -13,6 +13,14 @@ from tests.serving.exports import assert_same
 STORED = Path(__file__).with_name("stored")
 # The rows whose summaries `max_length` cuts, which did not set `truncated` then.
 CUT_SUMMARIES = {"autosum_format_1": [0, 1], "autosum_format_3": [1]}
+# Its first rules for chats ignored `max_length`. This is what its release gave under the second.
+BY_TODAYS_RULES = {
+    "autosum_format_2": {
+        "summary": ["多久没换火花塞了？", "检查刹车片。"],
+        "score": [0.078316614, 0.048632756],
+        "truncated": [True, True],
+    }
+}
 KINDS = {kind.name: kind for kind in (PairClassifier, Summarizer)}
 
 
@@ -27,7 +35,18 @@ def test_a_stored_folder_gives_the_outputs_that_it_gave_then(folder):
         assert all(map(str.startswith, then["inputs"][0], judged)) and not task.long_premise
     for row in CUT_SUMMARIES.get(folder.name, []):
         then["outputs"]["truncated"][row] = True
-    assert_same(then["outputs"], results)
+    assert_same(BY_TODAYS_RULES.get(folder.name, then["outputs"]), results)
+
+
+def test_a_task_is_unpickled_from_the_module_and_the_settings_of_its_release():
+    task = Summarizer.load(STORED / "autosum_format_3")
+    then = json.loads((STORED / "autosum_format_3/config.json").read_bytes())["settings"]
+    assert Summarizer(task.model, task.vocabularies, then).settings == task.settings
+    assert [type(x).__module__ for x in (task, task.vocabulary)] + [PairClassifier.__module__] == [
+        "nli_layers.tasks.summaries.summarizer",
+        "nli_layers.text.vocabulary",
+        "nli_layers.tasks.pairs.classifier",
+    ]
 
 
 @pytest.fixture
@@ -59,7 +78,7 @@ def test_a_model_is_not_saved_over_other_files(folder):
     ("name", "group", "meant", "change"),
     [
         ("snli", "model", {"encoder": "bilstm"}, {"encoder": "transformer"}),
-        ("autosum", "reranking", {"decoding": "beam"}, {"decoding": "consensus"}),
+        ("autosum", "decoding", {"decoding": "beam"}, {"decoding": "consensus"}),
     ],
 )
 def test_a_setting_that_format_1_lacks_means_what_it_did_then(tmp_path, name, group, meant, change):
@@ -74,7 +93,7 @@ def test_a_setting_that_format_1_lacks_means_what_it_did_then(tmp_path, name, gr
     with pytest.raises(InputError, match="something other than this model"):
         save(whole | change)
     save(whole)
-    assert json.loads((folder / "config.json").read_bytes())["format_version"] == 3
+    assert json.loads((folder / "config.json").read_bytes())["format_version"] == 4
 
 
 def cut(content):

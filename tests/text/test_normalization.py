@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_text
 
-from nli_layers.text import sentences
+from nli_layers.text import tokenizers
 from nli_layers.text.normalization import case_fold, nfkc
 from nli_layers.text.vocabulary import Vocabulary
 from tests.shipped import PRESETS
@@ -46,12 +46,12 @@ def test_all_of_unicode_is_normalised_as_by_the_stock_op(ours):
 def assert_same_word_pieces(texts, monkeypatch):
     tokens = (PRESETS / "snli/vocabulary.txt").read_text("utf-8").split("\n")[:-1]
     vocabulary, given = Vocabulary(tokens), tf.constant(texts)
-    ours = sentences.word_piece_splitter(vocabulary, lowercase=True)(given)
-    monkeypatch.setattr(sentences, "nfkc", tensorflow_text.normalize_utf8)
+    ours = tokenizers.word_piece_splitter(vocabulary, lowercase=True)(given)
+    monkeypatch.setattr(tokenizers, "nfkc", tensorflow_text.normalize_utf8)
     bert = tensorflow_text.BertTokenizer(
         vocabulary.table, token_out_type=tf.string, lower_case=True
     )
-    theirs = bert.tokenize(sentences._plain(given)).merge_dims(1, 2)
+    theirs = bert.tokenize(tokenizers._plain(given)).merge_dims(1, 2)
     joined = (tf.strings.reduce_join(x, axis=1, separator=" ") for x in (ours, theirs))
     assert not differences(texts, *joined)
 

@@ -1,7 +1,7 @@
 import pytest
 import tensorflow as tf
 
-from nli_layers.text.scripts import is_foreign, trained_scripts, vocabulary_scripts
+from nli_layers.text.languages import is_foreign, trained_scripts, vocabulary_scripts
 
 
 @pytest.mark.parametrize(

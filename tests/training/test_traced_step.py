@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nli_layers.training.traced_step import TracedStep
+from nli_layers.training.trainer import TracedStep
 from tests.apps.running import trainer
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import math
 import os
@@ -8,16 +9,17 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from nli_apps.settings.snli import SnliSettings
 from nli_layers.data.batches import Examples
 from nli_layers.data.rows import Row
+from nli_layers.devices.precision import choose_precision, dtype_policy
 from nli_layers.errors import InputError
-from nli_layers.training.precision import choose_precision, dtype_policy
-from nli_layers.training.repeatable import seeded
-from nli_layers.training.run_folder import Progress, RunFolder
-from nli_layers.training.settings import TrainingSettings
+from nli_layers.training.optimizers import scheduled_rate
+from nli_layers.training.run_folder import Progress, RunFolder, RunRecord
 from nli_layers.training.trainer import Trainer
+from nli_layers.training.weights import seeded
 
 
 class Toy:
@@ -48,7 +50,7 @@ class Toy:
 
 def plain_settings(**changes):
     plain = {"learning_rate": 0.001, "schedule": "constant", "warmup": 0, "patience": 0}
-    return SnliSettings.of(plain | changes).pick(TrainingSettings)
+    return SnliSettings.of(plain | changes)
 
 
 def trainer(toy, path, values=("1",) * 6, **settings):
@@ -108,7 +110,7 @@ def test_a_small_file_gets_smaller_batches(tmp_path, min_batches, sizes):
 )
 def test_schedules(settings, factors):
     schedule = plain_settings(epochs=6, learning_rate=2, **settings)
-    assert [schedule.rate(step, 1) / 2 for step in range(6)] == pytest.approx(factors)
+    assert [scheduled_rate(schedule, step, 1) / 2 for step in range(6)] == pytest.approx(factors)
 
 
 def test_it_keeps_the_best_stops_early_and_ends_at_the_low_rate(tmp_path):
@@ -133,10 +135,14 @@ def test_dev_is_checked_every_few_epochs_and_after_the_last(tmp_path):
     assert [row["epoch"] for row in history if "dev_score" in row] == [2, 4, 5]
 
 
-@pytest.mark.parametrize("precision", ["float32", "mixed_float16"])
-def test_gradients_are_clipped_after_unscaling(tmp_path, precision):
+@pytest.mark.parametrize(
+    ("precision", "deterministic"),
+    [("float32", False), ("float32", True), ("mixed_float16", False)],
+)
+def test_gradients_are_clipped_after_unscaling(tmp_path, precision, deterministic):
+    settings = {"epochs": 1, "clip_norm": 0.05, "deterministic": deterministic}
     with dtype_policy(precision):
-        run = trainer(Toy(slope=0.1), tmp_path, ("1", "1"), epochs=1, clip_norm=0.05)
+        run = trainer(Toy(slope=0.1), tmp_path, ("1", "1"), **settings)
     assert isinstance(run.optimizer, keras.optimizers.LossScaleOptimizer) == (
         precision != "float32"
     )
@@ -152,6 +158,21 @@ def test_a_layers_regulariser_is_part_of_the_loss(tmp_path):
     kernel.regularizer = keras.regularizers.L2(0.1)
     [epoch] = trainer(toy, tmp_path, ("1", "1"), epochs=1).train().history
     assert (epoch["loss"], epoch["gradient_norm"]) == pytest.approx((2.5, 1))
+
+
+def test_a_resumed_run_loses_no_step_and_repeats_no_row(tmp_path):
+    def batches_of(folder, **options):
+        run, seen = trainer(Toy(**options), tmp_path / folder, "123456", epochs=3), []
+        train_on = run.train_on
+        run.train_on = lambda batch, epoch: (
+            seen.append(batch["x"].tolist()) or train_on(batch, epoch)
+        )
+        with contextlib.suppress(KeyboardInterrupt):
+            run.train()
+        return seen
+
+    before, after = batches_of("stopped", stop_at=4), batches_of("stopped")
+    assert (len(before), len(after)) == (4, 5) and before + after == batches_of("whole")
 
 
 def test_a_run_stopped_within_an_epoch_resumes_to_the_same_weights(tmp_path):
@@ -175,14 +196,55 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_saves_nothing(tmp_path):
 
 def test_a_folder_is_never_taken_from_another_run_or_from_the_user(tmp_path):
     run = RunFolder(tmp_path / "run")
-    with run.claimed({"seed": 1}, {}):
+    record = RunRecord({"seed": 1}, {}, [], {}, "", {})
+    with run.claimed():
+        run.write_record(record)
         run.save([], Progress())
-        with pytest.raises(InputError, match="Another process"), run.claimed({"seed": 1}, {}):
+        with pytest.raises(InputError, match="Another process"), run.claimed():
             pass
-    with pytest.raises(InputError, match="seed: 1, now 2"), run.claimed({"seed": 2}, {}):
+    with pytest.raises(InputError, match="Another process"):
+        run.write_record(record)
+    with pytest.raises(InputError, match="seed: 1, now 2"):
+        run.check_same(run.read_record()["settings"], {"seed": 2})
+    with pytest.raises(InputError, match="holds no run"), RunFolder(tmp_path).claimed():
         pass
-    with pytest.raises(InputError, match="holds no run"), RunFolder(tmp_path).claimed({}, {}):
-        pass
+
+
+@pytest.mark.parametrize("name", ["adam", "muon"])
+def test_keras_still_asks_the_optimiser_to_sum_the_gradients(tmp_path, monkeypatch, name):
+    """If it no longer called this private method, several replicas' would be summed twice."""
+    run, asked = trainer(Toy(), tmp_path, optimizer=name), []
+    owner = next(x for x in type(run.optimizer).__mro__ if "_all_reduce_sum_gradients" in vars(x))
+    assert owner.__module__.startswith("nli_layers")
+    monkeypatch.setattr(owner, "_all_reduce_sum_gradients", lambda _, x: asked.append(x) or x)
+    run.train_on(*next(run.batches())[::-1])
+    assert asked
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_a_deterministic_step_runs_its_ops_in_one_thread(tmp_path, deterministic):
+    toy, executors = Toy(), []
+    metrics = toy.metrics
+
+    def noting(*arguments):
+        executors.append(context.context().function_call_options.executor_type)
+        return metrics(*arguments)
+
+    toy.metrics = noting
+    trainer(toy, tmp_path, epochs=1, deterministic=deterministic).train()
+    assert set(executors) == {"SINGLE_THREADED_EXECUTOR" if deterministic else ""}
+    assert not context.context().function_call_options.executor_type
+
+
+def test_a_deterministic_step_that_would_hang_is_refused(tmp_path):
+    with dtype_policy("mixed_float16"), pytest.raises(InputError, match="branches"):
+        trainer(Toy(), tmp_path, deterministic=True).train()
+
+
+def test_a_deterministic_run_is_refused_on_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["gpu"])
+    with pytest.raises(InputError, match="one CPU"):
+        trainer(Toy(), tmp_path, deterministic=True)
 
 
 @pytest.mark.parametrize(("gpus", "expected"), [([], "float32"), (["gpu"], "mixed_float16")])

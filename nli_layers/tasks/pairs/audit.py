@@ -8,6 +8,7 @@ from nli_layers.data.results import Result
 from nli_layers.data.rows import Row, sides
 from nli_layers.data.splits import fold_numbers
 from nli_layers.tasks.pairs.classifier import PairClassifier
+from nli_layers.tasks.pairs.labels import match_label
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +31,13 @@ def cross_validated(
         results = task.predict(*sides([rows[number] for number in numbers]))
         for number, result in zip(numbers, results, strict=True):
             row = rows[number]
-            probability = result["probabilities"][task.labels.index(row.target)]
+            gold = match_label(row.target, task.labels) or row.target
+            probability = result["probabilities"][task.labels.index(gold)]
             judged[number] = as_record(row) | {
                 "predicted": result["label"],
                 "label_probability": probability,
                 "place": row.location,
-                "suspect": probability < suspect_below and result["label"] not in ("", row.target),
+                "suspect": probability < suspect_below and result["label"] not in ("", gold),
             }
     return [judged[number] for number in range(len(rows))]
 

@@ -11,21 +11,19 @@ import tensorflow as tf
 from nli_layers.data.batches import Tensors
 from nli_layers.data.records import Source
 from nli_layers.data.results import Result
-from nli_layers.data.rows import Row, sides
-from nli_layers.data.spool import Spool
-from nli_layers.evaluation.heat_map import HeatMap
+from nli_layers.data.rows import Row, Spool, sides
+from nli_layers.evaluation.heat_maps import HeatMap
 from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.tasks.assess import assess
 from nli_layers.tasks.pairs.evidence import find_evidence
-from nli_layers.tasks.pairs.grouping import in_groups
 from nli_layers.tasks.pairs.hugging_face import is_hugging_face, read_hugging_face
 from nli_layers.tasks.pairs.metrics import PairScorer
-from nli_layers.tasks.pairs.parts import backbone_of, embedding_of, network_of
-from nli_layers.tasks.pairs.rows import PAIR_COLUMNS, pair_reader, scored_pairs
+from nli_layers.tasks.pairs.network import backbone_of, embedding_of, in_groups, network_of
+from nli_layers.tasks.pairs.reading import PAIR_COLUMNS, pair_reader, scored_pairs
 from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE, classify
 from nli_layers.tasks.task import Metrics, StrPath, Task
 from nli_layers.text.characters import bounded_utf8
-from nli_layers.text.sentences import make_tokenizer
+from nli_layers.text.tokenizers import make_tokenizer
 from nli_layers.text.vocabulary import Vocabulary, between_markers
 
 # The most that prediction reads of each sentence. Past either limit it sets `truncated`.
@@ -60,16 +58,6 @@ class PairClassifier(Task):
     }
     batch_size = 64
     columns = PAIR_COLUMNS
-    implied: ClassVar = {
-        "model": {
-            "encoder": "bilstm",
-            "encoder_layers": 0,
-            "encoder_heads": 4,
-            "backbone": None,
-            "long_premise": 0,
-            "blocks": 2,
-        }
-    }
 
     def __init__(
         self,
@@ -87,7 +75,7 @@ class PairClassifier(Task):
             raise KeyError("model")
         self.temperature = float(settings.get("temperature", 1.0))
         self.max_tokens: int = min(settings.get("max_tokens", MAX_TOKENS), MAX_TOKENS)
-        self.long_premise = int(settings["model"]["long_premise"])
+        self.long_premise = int(self.settings["model"]["long_premise"])
         self.vocabulary = vocabularies["vocabulary"]
         self._split = make_tokenizer(settings["tokenizer"], self.vocabulary)
 
@@ -96,7 +84,7 @@ class PairClassifier(Task):
         """A model folder, or a Hugging Face classifier's `hf://` name or folder."""
         if is_hugging_face(source):
             return read_hugging_face(source, cls.name)
-        return ModelFolder.read(Path(source), cls.name, cls.implied)
+        return ModelFolder.read(Path(source), cls.name)
 
     def tokenize(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """The tokens that fit, between begin and end markers; and whether any were cut."""

@@ -23,12 +23,12 @@ _SPELLINGS = {
         "not_entails",
     ],
 }
-FEVER_LABELS = {
+_FEVER_LABELS = {
     **dict.fromkeys(["supports", "supported"], ENTAILMENT),
     **dict.fromkeys(["notenoughinfo", "nei"], NEUTRAL),
     **dict.fromkeys(["refutes", "refuted"], CONTRADICTION),
 }
-_MEANINGS = FEVER_LABELS | {
+_MEANINGS = _FEVER_LABELS | {
     canonical(x): label for label, xs in _SPELLINGS.items() for x in (label, *xs)
 }
 

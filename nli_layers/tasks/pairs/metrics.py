@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.stats
-import sklearn.metrics
 
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
@@ -73,17 +72,16 @@ class PairScorer:
         confusion, answered = self._confusion, self._confusion[:, :-1]
         rows, correct = int(confusion.sum()), int(np.trace(confusion))
         interval = scipy.stats.binomtest(correct, rows).proportion_ci(method="wilson")
-        cells = confusion.nonzero()
-        by_class = sklearn.metrics.precision_recall_fscore_support(
-            *cells, labels=range(len(self.labels)), sample_weight=confusion[cells], zero_division=0
-        )
+        hits, gold, predicted = np.diag(confusion), confusion.sum(axis=1), answered.sum(axis=0)
+        precision, recall = hits / np.maximum(predicted, 1), hits / np.maximum(gold, 1)
+        by_class = precision, recall, 2 * hits / np.maximum(gold + predicted, 1), gold
         return {
             "rows": rows,
             "unanswered": rows - int(answered.sum()),
             "accuracy": correct / rows,
             "accuracy_interval": [float(interval.low), float(interval.high)],
             "calibration_error": float(np.abs(self._overconfidence).sum() / max(answered.sum(), 1)),
-            "commonest_label_accuracy": int(confusion.sum(axis=1).max()) / rows,
+            "commonest_label_accuracy": int(gold.max()) / rows,
             "labels": self.labels,
             "classes": {
                 label: {"precision": float(p), "recall": float(r), "f1": float(f1), "rows": int(n)}

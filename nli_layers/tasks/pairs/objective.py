@@ -1,11 +1,13 @@
-"""Training a `PairClassifier`."""
+"""Training a `PairClassifier`, and making it right as often as it says."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
+import scipy.optimize
+import scipy.special
 import tensorflow as tf
 
 from nli_layers.data.batches import Examples, Tensors
@@ -14,23 +16,21 @@ from nli_layers.data.rows import Row, sides
 from nli_layers.data.splits import Splits
 from nli_layers.errors import InputError
 from nli_layers.layers.masking import attention_entropy
-from nli_layers.tasks.pairs.calibration import fit_temperature
 from nli_layers.tasks.pairs.classifier import PairClassifier
 from nli_layers.tasks.pairs.metrics import PairScorer, Verdicts
-from nli_layers.tasks.pairs.parts import network_of
+from nli_layers.tasks.pairs.network import network_of
 from nli_layers.training.cluster import Share
-from nli_layers.training.transfer import copy_weights
+from nli_layers.training.weights import copy_weights
+
+if TYPE_CHECKING:
+    from nli_apps.settings.snli import PairTraining
 
 # Past this share of unknown word pieces, the vocabulary is for another language.
 MAX_UNKNOWN_SHARE = 0.2
 
-
-@dataclasses.dataclass(frozen=True)
-class PairTraining:
-    """The apps' settings of these names explain."""
-
-    max_train_tokens: int
-    teacher_weight: float
+# The deviation of a normal prior on the temperature's logarithm. On a few dev rows that are all
+# right, the plain fit would run to zero.
+PRIOR_DEVIATION = 0.5
 
 
 class PairObjective:
@@ -47,7 +47,7 @@ class PairObjective:
         model: keras.Model,
         start: PairClassifier | None,
         splits: Splits,
-        settings: PairTraining,
+        settings: "PairTraining",
     ) -> None:
         self.task, self.model, self.start = task, model, start
         self.dev_rows: Sequence[Row] = splits.dev
@@ -100,7 +100,7 @@ def _scores(verdicts: Verdicts) -> dict[str, float]:
     }
 
 
-def pair_examples(task: PairClassifier, rows: Sequence[Row], settings: PairTraining) -> Examples:
+def pair_examples(task: PairClassifier, rows: Sequence[Row], settings: "PairTraining") -> Examples:
     """`targets` are what to learn: the gold label, the teacher's probabilities, or their mix."""
 
     strings = tf.TensorSpec([None], tf.string)
@@ -126,3 +126,15 @@ def pair_examples(task: PairClassifier, rows: Sequence[Row], settings: PairTrain
             "no `init_from`, to learn a vocabulary."
         )
     return examples
+
+
+def fit_temperature(probabilities: np.ndarray, gold: np.ndarray) -> float:
+    """The divisor of the logits that makes the labels `gold` likeliest (Guo and others 2017)."""
+    logits = np.log(np.maximum(probabilities, 1e-30))
+
+    def cost(log_temperature: float) -> float:
+        scaled = scipy.special.log_softmax(logits / np.exp(log_temperature), axis=1)
+        prior = (log_temperature / PRIOR_DEVIATION) ** 2 / 2
+        return prior - scaled[np.arange(len(gold)), gold].sum()
+
+    return round(float(np.exp(scipy.optimize.minimize_scalar(cost, bounds=(-3, 3)).x)), 4)

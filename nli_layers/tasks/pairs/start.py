@@ -10,17 +10,16 @@ import keras
 import numpy as np
 
 from nli_layers.data.batches import chunks
-from nli_layers.data.embeddings import read_word_vectors
-from nli_layers.data.pretrained import Pretrained
+from nli_layers.data.pretrained import Pretrained, read_word_vectors
 from nli_layers.data.rows import Row
 from nli_layers.data.splits import Splits
 from nli_layers.tasks.pairs.classifier import PairClassifier
 from nli_layers.tasks.pairs.labels import CONTRADICTION, NEUTRAL, NOT_ENTAILMENT, match_label
-from nli_layers.tasks.pairs.parts import backbone_of, embedding_of, logits_of
+from nli_layers.tasks.pairs.network import backbone_of, embedding_of, logits_of
 from nli_layers.text.languages import Languages
-from nli_layers.text.sentences import split_words
-from nli_layers.text.vocabulary import MARKERS, Vocabulary, VocabularyLimits, count_tokens
-from nli_layers.training.transfer import quantize_like, transfer_weights
+from nli_layers.text.tokenizers import split_words
+from nli_layers.text.vocabulary import Vocabulary, count_tokens
+from nli_layers.training.weights import quantize_like, transfer_weights
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +43,11 @@ class Lexicon:
     encoder: Pretrained | None = None
 
     @classmethod
-    def of_embeddings(cls, source: str, rows: Sequence[Row], limits: VocabularyLimits) -> Self:
-        """`source` is `random`, a file of word vectors, or a pretrained encoder."""
-        if source == "random":
-            return cls(_grown(Vocabulary(MARKERS), rows, limits), "words")
-        if Path(source).is_file() or source.lower().endswith((".txt", ".vec", ".gz")):
-            vocabulary = _grown(Vocabulary(MARKERS), rows, limits)
+    def of_embeddings(cls, source: str, vocabulary: Vocabulary | None) -> Self:
+        """`source` is a pretrained encoder or, for a learned `vocabulary`, `random` or a file."""
+        if vocabulary and source == "random":
+            return cls(vocabulary, "words")
+        if vocabulary:
             ids = {token: number for number, token in enumerate(vocabulary.tokens)}
             found = read_word_vectors(Path(source), ids)
             log.info("%s has %d of the %d words.", source, len(found), len(ids))
@@ -65,6 +63,16 @@ class Lexicon:
     @property
     def width(self) -> int | None:
         return next(map(len, self.vectors.values()), None)
+
+
+def are_for_words(embeddings: str) -> bool:
+    """Whether these embeddings need a vocabulary that is learned from the rows."""
+    is_file = Path(embeddings).is_file() or embeddings.lower().endswith((".txt", ".vec", ".gz"))
+    return embeddings == "random" or is_file
+
+
+def count_words(rows: Sequence[Row]) -> Mapping[str, int]:
+    return count_tokens(map(split_words, chunks([text for row in rows for text in row.texts])))
 
 
 def new_classifier(
@@ -90,13 +98,19 @@ def new_classifier(
 
 
 def grown_classifier(
-    start: PairClassifier, splits: Splits, build: Build, limits: VocabularyLimits
+    start: PairClassifier,
+    splits: Splits,
+    build: Build,
+    vocabulary: Vocabulary,
+    kept: Mapping[str, Any],
 ) -> PairClassifier:
-    """`start`, with room for what is new in the training rows, and not calibrated for them."""
-    learned = start.settings["tokenizer"] == "words"
-    vocabulary = _grown(start.vocabulary, splits.train, limits) if learned else start.vocabulary
+    """`start`, with room for what is new in the training rows, and not calibrated for them.
+
+    `kept` has settings of the model that take the place of its own.
+    """
     changes = {
         "labels": splits.labels,
+        "model": {**start.settings["model"], **kept},
         "temperature": 1.0,
         **_languages(splits.train, start.languages),
     }
@@ -139,8 +153,3 @@ def _columns(label: str, known: list[str]) -> list[int]:
 
 def _languages(rows: Sequence[Row], start: Languages | None = None) -> dict[str, Any]:
     return Languages.learned([text for row in rows for text in row.texts], start).settings
-
-
-def _grown(vocabulary: Vocabulary, rows: Sequence[Row], limits: VocabularyLimits) -> Vocabulary:
-    counts = count_tokens(map(split_words, chunks([text for row in rows for text in row.texts])))
-    return vocabulary.grown(counts, limits)

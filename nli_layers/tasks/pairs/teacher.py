@@ -6,13 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import Self
 
-from nli_layers.data.cells import Record
-from nli_layers.data.columns import Columns, canonical
+from nli_layers.data.columns import Columns, Record, canonical
 from nli_layers.data.records import Source, name_of, path_of, read_records
 from nli_layers.data.rows import Row
 from nli_layers.errors import InputError
 from nli_layers.tasks.pairs.labels import match_label
-from nli_layers.tasks.pairs.rows import PAIR_COLUMNS
+from nli_layers.tasks.pairs.reading import PAIR_COLUMNS
 
 # Rounded probabilities may miss a sum of one by this much.
 SUM_TOLERANCE = 0.03

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from nli_layers.data.memory import column_values
+from nli_layers.data.objects import column_values
 from nli_layers.data.results import Result
 from nli_layers.errors import InputError
 from nli_layers.tasks.pairs.labels import ENTAILMENT, nli_meaning

@@ -6,11 +6,21 @@ from typing import NamedTuple, Self
 
 import tensorflow as tf
 
-from nli_layers.tasks.summaries import first_rules
-from nli_layers.tasks.summaries.messages import SPEAKER_END
-from nli_layers.tasks.summaries.roles import ANSWERER, ANY_MARK, ASKER, OWNER, role_ids
-from nli_layers.tasks.summaries.speakers import continued, speaker_names, with_roles, with_tags
-from nli_layers.tasks.summaries.unknown_speakers import speaker_errors, unknown_role, unknown_tag
+from nli_layers.tasks.summaries.speakers import (
+    ANSWERER,
+    ANY_MARK,
+    ASKER,
+    QUESTION,
+    SPEAKER_END,
+    continued,
+    role_ids,
+    speaker_errors,
+    speaker_names,
+    unknown_role,
+    unknown_tag,
+    with_roles,
+    with_tags,
+)
 from nli_layers.text.characters import bounded_utf8, cut
 from nli_layers.text.prose import collapse_spaces, split_prose
 from nli_layers.text.vocabulary import BEGIN, END
@@ -22,7 +32,7 @@ PLACEHOLDERS = r"\[(?:语音|图片|视频|表情)\]|<file_[a-z]+>"
 
 @dataclasses.dataclass(frozen=True)
 class ChatFormat:
-    """How a chat is read. The apps' settings of these names explain."""
+    """How a model reads a chat, as its folder stores it."""
 
     question_characters: int
     answer_characters: int
@@ -30,7 +40,6 @@ class ChatFormat:
     speaker_roles: bool
     asker_tags: Sequence[str]
     answerer_tags: Sequence[str]
-    chat_rules: int
 
     def for_quoting(self) -> Self:
         """Whatever the generator reads, a quotation holds no tag and no placeholder."""
@@ -41,7 +50,7 @@ class ChatFormat:
         return dataclasses.replace(self, question_characters=most, answer_characters=most)
 
 
-class Source(NamedTuple):
+class ChatTokens(NamedTuple):
     tokens: tf.RaggedTensor
     roles: tf.RaggedTensor
     truncated: tf.Tensor
@@ -79,19 +88,17 @@ def read_turns(text: tf.Tensor, form: ChatFormat) -> Turns:
     names = speaker_names(form.asker_tags, form.answerer_tags)
     messages = with_roles(messages, names)
     unknown = unknown_role(messages)
-    if form.speaker_roles and form.chat_rules == 1:
-        lines = first_rules.with_speakers(lines)
-    elif form.speaker_roles:
+    if form.speaker_roles:
         tagged, runs_on = with_tags(lines, names)
         lines, unknown = tagged, unknown + unknown_tag(lines, tagged, runs_on)
 
     text = tf.where(is_messages, tf.strings.regex_replace(messages, SPEAKER_END, " "), lines)
     has_known_speaker = tf.strings.regex_full_match(text, f".*{ANY_MARK}.*")
     if form.speaker_roles:
-        text = tf.where(is_messages | (form.chat_rules > 1), continued(text), text)
+        text = continued(text)
     else:
         # Such a model reads who spoke from AutoMaster's tags.
-        for role, tag in ((OWNER, "车主说："), (ANSWERER, "技师说：")):
+        for role, tag in ((ASKER, "车主说："), (ANSWERER, "技师说：")):
             text = tf.strings.regex_replace(text, role, tag)
     rewrites = [
         (r"\|", ANSWERER),
@@ -114,7 +121,7 @@ def _lines(text: tf.Tensor, blank: str, form: ChatFormat) -> tf.Tensor:
     return text
 
 
-def read_chat(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> Source:
+def read_chat(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> ChatTokens:
     """The begin marker, then each turn of the question and of the answer with an end marker."""
 
     def read(text: tf.Tensor, characters: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -125,8 +132,8 @@ def read_chat(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> Sourc
 
     question, question_cut = read(question, form.question_characters)
     answer, answer_cut = read(answer, form.answer_characters)
-    question = tf.strings.regex_replace(question, ANY_MARK, ASKER)
-    question = tf.where(question == "", ASKER, question)
+    question = tf.strings.regex_replace(question, ANY_MARK, QUESTION)
+    question = tf.where(question == "", QUESTION, question)
     tokens = split_prose(question + answer + ANSWERER)
 
     # Every row opens with a mark, so counting marks through the batch finds each token's own.
@@ -136,6 +143,6 @@ def read_chat(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> Sourc
     roles = tf.gather(tf.boolean_mask(role, is_mark), tf.cumsum(tf.cast(is_mark, tf.int32)) - 1)
     is_first = tf.ragged.range(tokens.row_lengths()).flat_values == 0
     flat = tf.where(is_first, BEGIN, tf.where(is_mark, END, flat))
-    return Source(
+    return ChatTokens(
         tokens.with_flat_values(flat), tokens.with_flat_values(roles), question_cut | answer_cut
     )

@@ -6,10 +6,9 @@ These patterns only ever add a sentence.
 
 import tensorflow as tf
 
-from nli_layers.tasks.summaries.groups import any_so_far, group_max, last_where, numbered, previous
 from nli_layers.tasks.summaries.sentences import Sentences
 from nli_layers.text.prose import split_prose
-from nli_layers.text.ragged import row_ids
+from nli_layers.text.ragged import any_so_far, group_max, last_where, numbered, previous, row_ids
 
 # Enough to rank one probability above another.
 _STEP = 1e-4

@@ -6,11 +6,18 @@ import numpy as np
 import tensorflow as tf
 
 from nli_layers.data.batches import Tensors
-from nli_layers.tasks.summaries.competition import competition_f
-from nli_layers.tasks.summaries.evidence import FEATURES, Evidence, evidence_of, grams_of, in_bigram
-from nli_layers.tasks.summaries.groups import group_sum, numbered
-from nli_layers.tasks.summaries.parts import Parts
+from nli_layers.tasks.summaries.generator import Parts
+from nli_layers.tasks.summaries.metrics import competition_f
+from nli_layers.tasks.summaries.sentence_scorer import (
+    FEATURES,
+    SentenceFeatures,
+    grams_of,
+    in_bigram,
+    sentence_features,
+    sentence_logits,
+)
 from nli_layers.tasks.summaries.sentences import Sentences
+from nli_layers.text.ragged import group_sum, numbered
 from nli_layers.text.vocabulary import Vocabulary
 from nli_layers.training.cluster import Share
 
@@ -20,19 +27,19 @@ MAX_SENTENCES = 12
 def extraction_columns(
     sentences: Sentences, summaries: tf.RaggedTensor, vocabulary: Vocabulary
 ) -> dict[str, tf.RaggedTensor]:
-    """Each chat's evidence and targets as flat sequences, for `Examples`."""
-    evidence, quotable = evidence_of(sentences, vocabulary), sentences.only(sentences.quotable)
+    """Each chat's features and targets as flat sequences, for `Examples`."""
+    told, quotable = sentence_features(sentences, vocabulary), sentences.only(sentences.quotable)
     chosen, scores = best_extracts(quotable, summaries)
 
     def by_token(values: tf.Tensor) -> tf.RaggedTensor:
         return quotable.by_chat(quotable.tokens.with_flat_values(values)).merge_dims(1, 2)
 
     return {
-        "words": by_token(evidence.ids),
-        "matches": by_token(tf.cast(evidence.matches, tf.int8)),
+        "words": by_token(told.ids),
+        "matches": by_token(tf.cast(told.matches, tf.int8)),
         "is_used": by_token(tf.cast(_used_tokens(quotable, summaries), tf.int8)),
-        "lengths": quotable.by_chat(evidence.lengths),
-        "features": quotable.by_chat(evidence.features).merge_dims(1, 2),
+        "lengths": quotable.by_chat(told.lengths),
+        "features": quotable.by_chat(told.features).merge_dims(1, 2),
         "is_chosen": quotable.by_chat(tf.cast(chosen, tf.float32)),
         "extract_score": quotable.by_chat(tf.gather(scores, quotable.chat)),
     }
@@ -46,14 +53,14 @@ def extraction_loss(parts: Parts, batch: Tensors, share: Share) -> tf.Tensor:
     """
     tokens, sentences = tf.where(batch["words"] != 0), tf.where(batch["lengths"] != 0)
     features = tf.reshape(batch["features"], [*tf.unstack(tf.shape(batch["lengths"])), FEATURES])
-    evidence = Evidence(
+    told = SentenceFeatures(
         ids=tf.gather_nd(batch["words"], tokens),
         matches=tf.gather_nd(tf.cast(batch["matches"], tf.int32), tokens),
         lengths=tf.gather_nd(batch["lengths"], sentences),
         features=tf.gather_nd(features, sentences),
         chat=sentences[:, 0],
     )
-    logits = parts.score(evidence, training=True)
+    logits = sentence_logits(parts, told, training=True)
 
     def loss(logits: tf.Tensor, at: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         padded = tf.scatter_nd(at, logits, tf.shape(targets, tf.int64))

@@ -2,28 +2,42 @@
 
 import collections
 import dataclasses
+import functools
 import re
 import statistics
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import regex
 import tensorflow as tf
-from rouge_score import rouge_scorer
+import tensorflow_text
+from rouge_score import rouge_scorer, tokenizers
 
 from nli_layers.data.batches import chunks, columns
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
 from nli_layers.evaluation.table import Table, percent
-from nli_layers.tasks.summaries.baselines import baseline_summaries
-from nli_layers.tasks.summaries.chats import ChatFormat, read_chat
-from nli_layers.tasks.summaries.competition import competition_f
-from nli_layers.tasks.summaries.rouge import RougeTokenizer
+from nli_layers.tasks.summaries.chats import ChatFormat, read_chat, read_turns
+from nli_layers.tasks.summaries.extraction import attributed_question
+from nli_layers.tasks.summaries.sentences import read_sentences
+from nli_layers.tasks.summaries.speakers import ANSWERER, ASKER
 from nli_layers.tasks.task import Metrics
 from nli_layers.text.prose import collapse_spaces, split_prose
 
 ROUGE_NAMES = {"rouge1": "rouge_1", "rouge2": "rouge_2", "rougeL": "rouge_l"}
 REPEAT_SIZE = 4
+
+BETA = 1.2
+
+# A letter, with its accents, of a script that puts no spaces between words.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
+_TOKEN = regex.compile(
+    rf"(?=[\p{{L}}\p{{N}}]){_UNSPACED}\p{{M}}*|(?:(?!{_UNSPACED})[\p{{L}}\p{{N}}]\p{{M}}*)+"
+)
+
+LONGEST_TURN_CHARACTERS = 80
 
 
 def competition_scores(summaries: Sequence[str], references: Sequence[str]) -> np.ndarray:
@@ -167,3 +181,48 @@ def _bigrams_found(rows: Sequence[Row], form: ChatFormat) -> dict[str, list[bool
 def _found(items: Iterable[list[Any]], pools: Iterable[list[Any]]) -> list[bool]:
     """For all rows' items, whether each is in its own row's pool."""
     return [item in pool for row, pool in zip(items, map(set, pools), strict=True) for item in row]
+
+
+def competition_f(summaries: tf.RaggedTensor, references: tf.RaggedTensor) -> tf.Tensor:
+    """The competition's score as a graph op: each row's ROUGE-L F over code points, from 0 to 1."""
+    scores = tensorflow_text.metrics.rouge_l(summaries, references, 1 / (1 + BETA**2)).f_measure
+    # An empty text has no precision or no recall.
+    return tf.where(scores > 0, scores, 0.0)
+
+
+class RougeTokenizer(tokenizers.Tokenizer):
+    """On ASCII text, rouge-score's stemming tokeniser. That one drops every other character."""
+
+    def __init__(self) -> None:
+        self._stemmed = functools.cache(tokenizers.DefaultTokenizer(use_stemmer=True).tokenize)
+
+    def tokenize(self, text: str) -> list[str]:
+        words = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
+        return [x for word in words for x in (self._stemmed(word) if word.isascii() else [word])]
+
+
+def baseline_summaries(
+    rows: Sequence[Row], form: ChatFormat, max_length: int
+) -> dict[str, list[str]]:
+    """Each rule's summary of each row, from the answerer's turns without tags or placeholders.
+
+    Where the answerer said nothing, the rules quote the question, as the model does.
+    """
+    chats = []
+    for question, answer, _ in columns(rows):
+        quoted, _ = attributed_question(read_sentences(question, answer, form), max_length)
+        marked = read_turns(answer, form.for_quoting()).marked
+        for fallback, text in zip(quoted.numpy(), marked.numpy(), strict=True):
+            turns = re.findall(f"{ANSWERER}([^{ANSWERER}{ASKER}]*)", text.decode())
+            chats.append([fallback.decode()] if fallback else turns)
+    return {
+        "longest_turn": [max(t, key=len, default="")[:LONGEST_TURN_CHARACTERS] for t in chats],
+        "three_longest_turns": [" ".join(_longest(turns, 3)) for turns in chats],
+        "first_three_turns": [" ".join(turns[:3]) for turns in chats],
+    }
+
+
+def _longest(turns: Sequence[str], count: int) -> list[str]:
+    """In the order in which they were said."""
+    chosen = sorted(range(len(turns)), key=lambda turn: -len(turns[turn]))[:count]
+    return [turns[turn] for turn in sorted(chosen)]

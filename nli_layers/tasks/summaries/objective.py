@@ -1,55 +1,50 @@
 """Training a `Summarizer`."""
 
-import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import keras
 import tensorflow as tf
 
-from nli_layers.data.batches import Examples, Tensors
+from nli_layers.data.batches import Examples, Tensors, chunks
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row, sides
 from nli_layers.data.splits import Splits
 from nli_layers.errors import InputError
-from nli_layers.layers.bahdanau_attention import coverage_loss
+from nli_layers.layers.attention.bahdanau_attention import coverage_loss
+from nli_layers.layers.decoders.recurrent_decoder import RecurrentDecoder
+from nli_layers.layers.decoders.transformer_decoder import TransformerDecoder
 from nli_layers.layers.masking import attention_entropy
-from nli_layers.layers.recurrent_decoder import RecurrentDecoder
-from nli_layers.layers.transformer_decoder import TransformerDecoder
 from nli_layers.tasks.summaries.chats import read_chat
 from nli_layers.tasks.summaries.extraction_loss import extraction_columns, extraction_loss
+from nli_layers.tasks.summaries.generator import Parts
 from nli_layers.tasks.summaries.metrics import overlap_scores, row_overlaps
-from nli_layers.tasks.summaries.parts import Parts
-from nli_layers.tasks.summaries.sentences import read_sentences
+from nli_layers.tasks.summaries.sentences import read_sentences, without_pleasantries
 from nli_layers.tasks.summaries.summarizer import Summarizer
 from nli_layers.text.prose import collapse_spaces, split_prose
 from nli_layers.text.vocabulary import between_markers
 from nli_layers.training.cluster import Share
-from nli_layers.training.transfer import copy_weights
+from nli_layers.training.weights import copy_weights
+
+if TYPE_CHECKING:
+    from nli_apps.settings.autosum import AutosumSettings
 
 log = logging.getLogger(__name__)
 
 SAMPLE_ROWS, CHUNK_ROWS = 2, 512
 
 
-@dataclasses.dataclass(frozen=True)
-class SummaryTraining:
-    """The apps' settings of these names explain."""
-
-    max_summary_tokens: int
-    max_dev_rows: int
-    teacher_forcing: float
-    final_teacher_forcing: float
-    end_weight: float
-    coverage_weight: float
-    sample_every: int
-    keep_best_by: str
-    seed: int
-
-    @property
-    def reads_own_tokens(self) -> bool:
-        return min(self.teacher_forcing, self.final_teacher_forcing) < 1
+def with_plain_summaries(rows: Sequence[Row]) -> list[Row]:
+    """Without their pleasantries. A row that has nothing else is left out."""
+    parts = chunks([row.target for row in rows])
+    plain = (text.decode() for chunk in parts for text in without_pleasantries(chunk).numpy())
+    kept = [row._replace(target=text) for row, text in zip(rows, plain, strict=True) if text]
+    if not kept:
+        raise InputError("The summaries are all pleasantries. Give `drop_pleasantries=False`.")
+    log.info("%d summaries hold only pleasantries, and are left out.", len(rows) - len(kept))
+    return kept
 
 
 def summary_examples(task: Summarizer, rows: Sequence[Row], max_tokens: int) -> Examples:
@@ -61,11 +56,11 @@ def summary_examples(task: Summarizer, rows: Sequence[Row], max_tokens: int) -> 
         marked = between_markers(tokens)
         limit = tf.where(tokens.row_lengths() > max_tokens, max_tokens + 1, max_tokens + 2)
         within = tf.ragged.range(marked.row_lengths()) < tf.cast(limit, tf.int64)[:, None]
-        target = task.target_ids(tf.ragged.boolean_mask(marked, within), source)
-        ids = task.source_ids(source) | {"target": target}
+        target = task.generator.target_ids(tf.ragged.boolean_mask(marked, within), source)
+        ids = task.generator.source_ids(source) | {"target": target}
         if task.parts.can_extract:
             sentences = read_sentences(question, answer, task.format)
-            ids |= extraction_columns(sentences, tokens, task.source_vocabulary)
+            ids |= extraction_columns(sentences, tokens, task.generator.source_vocabulary)
         return ids
 
     is_recurrent = isinstance(task.parts.decoder, RecurrentDecoder)
@@ -89,11 +84,12 @@ class SummaryObjective:
         model: keras.Model,
         start: Summarizer | None,
         splits: Splits,
-        settings: SummaryTraining,
+        settings: "AutosumSettings",
     ) -> None:
         self.task, self.model, self.start, self.settings = task, model, start, settings
         self._parts = Parts(model)
-        if settings.reads_own_tokens and isinstance(self._parts.decoder, TransformerDecoder):
+        self._reads_own_tokens = min(settings.teacher_forcing, settings.final_teacher_forcing) < 1
+        if self._reads_own_tokens and isinstance(self._parts.decoder, TransformerDecoder):
             raise InputError("A Transformer needs `teacher_forcing=1` `final_teacher_forcing=1`.")
         self.dev_rows: Sequence[Row] = splits.dev[: settings.max_dev_rows]
         self.examples = summary_examples(task, splits.train, settings.max_summary_tokens)
@@ -102,7 +98,7 @@ class SummaryObjective:
     def metrics(self, batch: Tensors, share: Share, step: tf.Tensor, done: tf.Tensor) -> Tensors:
         settings, targets = self.settings, batch["target"][:, 1:]
         metrics, use_truth = {}, None
-        if settings.reads_own_tokens:
+        if self._reads_own_tokens:
             ratio = settings.teacher_forcing * (1 - done) + settings.final_teacher_forcing * done
             shape = [share.batch_size, tf.shape(targets)[1]]
             coins = tf.gather(tf.random.stateless_uniform(shape, [settings.seed, step]), share.rows)

@@ -1,10 +1,9 @@
-"""The sentences of a batch of chats."""
+"""The sentences of a batch of chats, without pleasantries, and ready to be quoted."""
 
 from typing import NamedTuple, Self
 
 import tensorflow as tf
 
-from nli_layers.tasks.summaries.caveats import continues
 from nli_layers.tasks.summaries.chats import (
     MAX_CHARACTERS,
     PLACEHOLDERS,
@@ -12,18 +11,43 @@ from nli_layers.tasks.summaries.chats import (
     Turns,
     read_turns,
 )
-from nli_layers.tasks.summaries.groups import is_last, numbered
-from nli_layers.tasks.summaries.pleasantries import without_pleasantries
-from nli_layers.tasks.summaries.punctuation import closed
-from nli_layers.tasks.summaries.roles import ANSWERER, ANY_MARK, ASKER, role_ids
+from nli_layers.tasks.summaries.quoting import continues
+from nli_layers.tasks.summaries.speakers import ANSWERER, ANY_MARK, QUESTION, role_ids
 from nli_layers.text.characters import UNSPACED, bounded_utf8, count_matches
 from nli_layers.text.prose import split_prose
-from nli_layers.text.ragged import row_ids
+from nli_layers.text.ragged import is_last, masked, numbered, row_ids
 from nli_layers.text.sentence_breaks import BREAK, with_breaks
 
 # Chinese puts no space after its sentences, whichever marks end them.
 _UNSPACED_END = rf"(；|[!?;]+)([{UNSPACED}])"
 _NOT_WORDING = r"[ ，。！？；、,!?;]|\. $"
+
+# Every pattern of a pleasantry is made of fixed polite words, with no wildcard, so none can match
+# advice. What they miss is left to the model.
+_STOPS = "，。！？；～,.!?;~"
+_START = rf"(^|[{_STOPS}\s])"
+_END = rf"(?:[{_STOPS}]+ ?|\s|$)"
+_YOU = "[你您]"
+_FAREWELL = (
+    f"很高兴为{_YOU}(?:解答|服务)|祝{_YOU}?(?:用车|驾驶|生活)?愉快|"
+    f"希望(?:我的回答)?(?:能够?|可以)?(?:帮助?到?{_YOU}|对{_YOU}有所?帮助)"
+)
+_THANKS = f"{_YOU}?(?:不用?|别|太)?客气|不用谢|感谢{_YOU}?使用汽车大师"
+_LEAD_IN = (
+    f"{_YOU}|请|也|都|就|可以|如果|以后|欢迎|直接|随时|一对一|还?有(?:什么|其他)?(?:问题|疑问)"
+)
+_APPEAL = (
+    "点击?(?:我的?)?头像(?:下方)?|关注我|咨询我|向我咨询|一对一咨询|随时(?:联系|咨询|提问)我?|"
+    f"(?:我会尽力|随时)为{_YOU}解答|好久不收到{_YOU}的回复|看到后第一时间回复{_YOU}"
+)
+_POLITE = f"(?:{_FAREWELL}|{_THANKS}|(?:{_LEAD_IN})*(?:{_APPEAL})(?:就可以)?)[的了啦啊哦]?"
+_PLEASANTRIES = (
+    # Not where the second character opens a word of its own, as in 好像 and 好好.
+    (rf"{_START}(?:车主|车友)?{_YOU}好(?:[啊呀]?{_END}|([^好像多久几]))", r"\1\2"),
+    (rf"{_START}(?:(?:{_POLITE})+{_END})+", r"\1"),
+    # A farewell needs no stop before it.
+    (rf"(?:{_FAREWELL}){_END}", ""),
+)
 
 
 class Sentences(NamedTuple):
@@ -33,7 +57,7 @@ class Sentences(NamedTuple):
         text: Each ends with a mark or a space, so that they can be joined as they are. Those of
             the answerer's that must be quoted together count as one.
         chat, turn: Which each belongs to, counted through the batch.
-        role: The id of `ASKER` for the question, or else of the speaker.
+        role: The id of `QUESTION` for the question, or else of the speaker.
         quotable: Whether each is the answerer's, and is not said again later.
         placeholders: For each chat, how many voice messages and pictures it had.
         truncated: For each chat, whether it is longer than what is read.
@@ -73,7 +97,7 @@ def read_sentences(question: tf.Tensor, answer: tf.Tensor, form: ChatFormat) -> 
     texts, too_long = bounded_utf8(tf.concat([question, answer], axis=0), MAX_CHARACTERS)
     both = read_turns(texts, form.for_quoting())
     answers = Turns(*(field[rows:] for field in both))
-    asked = tf.strings.regex_replace(both.marked[:rows], ANY_MARK, ASKER)
+    asked = tf.strings.regex_replace(both.marked[:rows], ANY_MARK, QUESTION)
     lines = tf.strings.regex_replace(asked + answers.marked, ANY_MARK, "\n" r"\0")
     turns = tf.strings.split(lines, "\n")[:, 1:]
     roles = tf.strings.substr(turns.flat_values, 0, 1)
@@ -114,3 +138,27 @@ def _bound_together(
     first = tf.tensor_scatter_nd_update(position, own[:, None], first)
     joined = tf.strings.unsorted_segment_join(text, first, tf.size(text))
     return tf.boolean_mask(joined, first == position), tf.boolean_mask(turn, first == position)
+
+
+def closed(pieces: tf.RaggedTensor) -> tf.RaggedTensor:
+    """Those with a letter or a digit, each ending in a mark or a space, ready to be joined."""
+    pieces = tf.strings.regex_replace(tf.strings.strip(pieces), "^[，。、：,: ]+", "")
+    pieces = masked(pieces, tf.strings.regex_full_match(pieces.values, r".*[\pL\pN].*"))
+    text = pieces.values
+    with_comma = tf.strings.regex_replace(
+        text, "([^，。！？；、：!?;”）,]|[^。！？!?][”）]),?$|,$", r"\1，"
+    )
+    # An item's number within a line, as in 别做：1. 甲, is followed by its own space.
+    takes_comma = is_chinese(text) & ~tf.strings.regex_full_match(text, r".*[：: ]\d\d?\.")
+    return pieces.with_values(tf.where(takes_comma, with_comma, text + " "))
+
+
+def is_chinese(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_full_match(text, f".*[{UNSPACED}].*")
+
+
+def without_pleasantries(text: tf.Tensor) -> tf.Tensor:
+    """Chinese text without its greetings, farewells and appeals to follow the technician."""
+    for pattern, rewrite in _PLEASANTRIES:
+        text = tf.strings.regex_replace(text, pattern, rewrite)
+    return tf.strings.strip(text)

@@ -47,7 +47,14 @@ def test_asked_for_too_many_it_gives_each_possible_pair_once(kind, expected):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_asking_for_more_keeps_the_first_pairs(kind):
-    assert list(MAKER.new_pairs(kind, 2, seed=3)) == list(MAKER.new_pairs(kind, 4, seed=3))[:2]
+    pairs = [
+        *PAIRS,
+        ("Ann hired Bob in May, and has two red cars.", "Bob is paid by Ann."),
+        ("Sue called Tom on Monday, and left.", "Tom has three blue boats."),
+    ]
+    maker = PairMaker(pairs, ["red", "blue"], np.float32([[1, 0], [1, 1]]))
+    fewer, more = (list(maker.new_pairs(kind, count, seed=3)) for count in (2, 4))
+    assert (len(fewer), len(more)) == (2, 4) and fewer == more[:2]
 
 
 def test_an_edit_is_made_on_one_side_of_the_row_or_of_a_sentence_and_its_copy():

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from nli_layers.tasks.pairs.calibration import fit_temperature
+from nli_layers.tasks.pairs.objective import fit_temperature
 
 
 def test_the_temperature_turns_the_stated_odds_into_the_true_ones():

@@ -10,7 +10,7 @@ import tensorflow as tf
 from nli_layers.errors import InputError
 from nli_layers.tasks import PairClassifier
 from nli_layers.tasks.pairs.evidence import find_evidence
-from nli_layers.tasks.pairs.grouping import in_groups
+from nli_layers.tasks.pairs.network import in_groups
 from nli_layers.tasks.pairs.zero_shot import classify
 from tests.apps.running import run_command, trainer
 from tests.shipped import sample_pairs

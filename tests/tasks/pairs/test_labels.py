@@ -4,8 +4,8 @@ import pytest
 
 from nli_layers.errors import InputError
 from nli_layers.tasks.pairs.labels import NLI_LABELS
-from nli_layers.tasks.pairs.rows import pair_reader, scored_pairs
-from nli_layers.tasks.pairs.training_rows import read_training_pairs
+from nli_layers.tasks.pairs.reading import pair_reader, scored_pairs
+from nli_layers.tasks.pairs.training_data import read_training_pairs
 
 E, N, C = NLI_LABELS
 NOT = "not_entailment"

@@ -4,7 +4,7 @@ import pytest
 
 from nli_layers.errors import InputError
 from nli_layers.tasks.pairs.labels import NLI_LABELS
-from nli_layers.tasks.pairs.training_rows import read_training_pairs
+from nli_layers.tasks.pairs.training_data import read_training_pairs
 from tests.shipped import READERS
 
 PAIRS = "id,premise,hypothesis,label\na,p,h,entailment\nb,p,i,-\nc,p,j,\n"

@@ -7,7 +7,7 @@ import tensorflow as tf
 from nli_layers.tasks.summaries.chats import ChatFormat
 from nli_layers.tasks.summaries.sentences import read_sentences
 
-FORM = ChatFormat(80, 400, True, True, asker_tags=[], answerer_tags=[], chat_rules=2)
+FORM = ChatFormat(80, 400, True, True, asker_tags=[], answerer_tags=[])
 
 
 def form(**changes):

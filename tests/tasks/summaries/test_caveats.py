@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, settings, strategies
 
-from nli_layers.tasks.summaries.caveats import shortened
+from nli_layers.tasks.summaries.quoting import shortened
 from nli_layers.text.prose import split_prose
 from tests.tasks.summaries.reading import quotable, texts
 

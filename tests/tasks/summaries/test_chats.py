@@ -3,7 +3,7 @@ import tensorflow as tf
 from hypothesis import given, strategies
 
 from nli_layers.tasks.summaries.chats import ChatFormat, read_chat
-from nli_layers.tasks.summaries.copying import copied_tokens, copy_ids
+from nli_layers.tasks.summaries.generator import copied_tokens, copy_ids
 from nli_layers.text.prose import collapse_spaces, join_prose, split_prose
 from nli_layers.text.vocabulary import MARKERS, Vocabulary
 

@@ -6,8 +6,13 @@ import tensorflow as tf
 
 from nli_layers import Encoded
 from nli_layers.tasks import Summarizer
-from nli_layers.tasks.summaries import sampling
-from nli_layers.tasks.summaries.consensus import agreed_extract, agreement, as_judges, consensus
+from nli_layers.tasks.summaries.consensus import (
+    agreed_extract,
+    agreement,
+    as_judges,
+    consensus,
+    sample,
+)
 from nli_layers.text.vocabulary import MARKERS, Vocabulary
 from tests.shipped import sample_pairs
 from tests.tasks.summaries.reading import FORM, texts
@@ -55,10 +60,10 @@ class Table:
 
 
 def test_samples_follow_the_model_and_cutting_the_tail_does_not_shorten_them(monkeypatch):
-    monkeypatch.setattr(sampling, "CHOICES", 2)
+    monkeypatch.setattr("nli_layers.tasks.summaries.consensus.CHOICES", 2)
     source = Encoded(None, tf.ones([1, 1], tf.int32), None)
     vocabulary, seed = Vocabulary([*MARKERS, *"abc"]), keras.random.SeedGenerator(0)
-    ids = sampling.sample(Table(), source, vocabulary, 20_000, 2, seed).numpy()
+    ids = sample(Table(), source, vocabulary, 20_000, 2, seed).numpy()
     shares = {k: n / len(ids) for k, n in collections.Counter(ids[:, 0].tolist()).items()}
     assert shares == pytest.approx({0: 0.1, 4: 0.54, 5: 0.36}, abs=0.01)
     assert not ids[ids[:, 0] == 0].any()

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nli_layers.tasks.summaries.extraction_loss import best_extracts, extraction_columns
-from nli_layers.tasks.summaries.extracts import (
+from nli_layers.tasks.summaries.extraction import (
     attributed_question,
     best_sentences,
     expected_score,
     extract,
 )
+from nli_layers.tasks.summaries.extraction_loss import best_extracts, extraction_columns
 from nli_layers.text.prose import split_prose
 from nli_layers.text.vocabulary import MARKERS, Vocabulary
 from tests.tasks.summaries.reading import quotable, sentences_of, texts

@@ -2,13 +2,13 @@ import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
 from nli_layers.data.rows import Row
-from nli_layers.tasks.summaries.baselines import baseline_summaries
 from nli_layers.tasks.summaries.metrics import (
     SummaryScorer,
+    baseline_summaries,
     competition_scores,
     overlap_scores,
 )
-from nli_layers.tasks.summaries.rows import chat_reader
+from nli_layers.tasks.summaries.reading import chat_reader
 from tests.tasks.summaries.reading import FORM, form
 
 

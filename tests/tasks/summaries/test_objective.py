@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from nli_apps.settings.autosum import SummaryTraining
 from nli_layers.data.rows import Row
 from nli_layers.data.splits import Splits
 from nli_layers.tasks import Summarizer
-from nli_layers.tasks.summaries.objective import SummaryObjective, SummaryTraining, summary_examples
+from nli_layers.tasks.summaries.objective import SummaryObjective, summary_examples
 from nli_layers.training.cluster import Share
 from tests.shipped import PRESETS
 

@@ -2,11 +2,9 @@ import math
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from nli_layers.tasks.summaries import first_rules
-from nli_layers.tasks.summaries.evidence import FEATURES, evidence_of
-from nli_layers.tasks.summaries.pleasantries import without_pleasantries
+from nli_layers.tasks.summaries.sentence_scorer import FEATURES, sentence_features
+from nli_layers.tasks.summaries.sentences import without_pleasantries
 from nli_layers.text.vocabulary import MARKERS, Vocabulary
 from tests.tasks.summaries.reading import quotable, sentences_of, texts
 
@@ -58,16 +56,10 @@ def test_a_sentence_of_another_chat_is_no_repeat():
     assert quotable("换油。", "换油。").chat.numpy().tolist() == [0, 1]
 
 
-def test_the_first_rules_filter_as_they_did():
-    answer = tf.constant(["\x02你好，多少公里了？\x02乘客气囊坏了，换油\x02先查油路，" + "再" * 40])
-    found = first_rules.quotable_sentences(tf.constant(["\x02抖动"]), answer, (80, 40))
-    assert texts(found) == ["换油，", "先查油路，"]
-
-
 def test_the_evidence_of_a_small_chat_by_hand_whatever_chat_comes_before_it():
     vocabulary = Vocabulary([*MARKERS, "换", "油"])
     chat = "技师：换机油。|车主：[语音]贵吗|技师：机油贵。"
-    evidence = evidence_of(sentences_of("贵吗。换机油", chat, question="换机"), vocabulary)
+    evidence = sentence_features(sentences_of("贵吗。换机油", chat, question="换机"), vocabulary)
     assert evidence.ids[-8:].numpy().tolist() == [4, 1, 5, 1, 1, 5, 1, 1]
     # 换机 is in the question, and 机油 in the answerer's other sentence.
     assert evidence.matches[-8:].numpy().tolist() == [1, 5, 4, 0, 4, 4, 0, 0]

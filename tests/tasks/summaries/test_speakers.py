@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from nli_layers.errors import InputError
 from nli_layers.tasks.summaries.chats import read_turns
-from nli_layers.tasks.summaries.messages import joined_turns
+from nli_layers.tasks.summaries.reading import joined_turns
 from tests.tasks.summaries.reading import form, texts
 
 
@@ -102,7 +102,7 @@ def test_named_tags_are_roles_of_messages_too_and_can_swap_the_usual_ones():
 
 @pytest.mark.parametrize(
     ("changes", "expected"),
-    [({"speaker_roles": False}, ">车主说：甲>技师说：乙"), ({"chat_rules": 1}, "<甲>乙")],
+    [({"speaker_roles": False}, ">车主说：甲>技师说：乙"), ({}, "<甲>乙")],
 )
 def test_any_model_reads_messages_as_it_reads_automasters_tags(changes, expected):
     assert turns(messages("user", "ai"), "车主说：甲|技师说：乙", **changes) == [expected] * 2
@@ -189,12 +189,6 @@ def test_named_tags_come_on_top_of_the_usual_ones_and_override_them():
 def test_a_name_cannot_be_empty_or_on_both_sides(askers):
     with pytest.raises(InputError, match="asker_tags"):
         turns("a", asker_tags=askers, answerer_tags=["Tom"])
-
-
-def test_the_first_rules_know_only_automasters_tags():
-    assert turns("车主说：甲|乙|Doctor: 丙 技师说：丁", chat_rules=1) == [
-        "<甲>乙>Doctor: 丙 技师说：丁"
-    ]
 
 
 @pytest.mark.parametrize(

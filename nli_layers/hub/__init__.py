@@ -1,0 +1,1 @@
+"""From a Hugging Face name or folder to a tokeniser and layers."""

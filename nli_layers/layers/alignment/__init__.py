@@ -1,0 +1,1 @@
+"""Layers that compare two sequences."""

@@ -1,0 +1,1 @@
+"""Layers with which a decoder reads its source, one step at a time."""

@@ -1,0 +1,1 @@
+"""Recurrent and Transformer decoders, and the Transformer encoder."""

@@ -1,0 +1,1 @@
+"""Layers that run pretrained models."""

@@ -1,0 +1,5 @@
+"""All that is known of older stored formats. What is loaded is upgraded here, in memory.
+
+`configs` upgrades layers and model folders. The layers import it, so it uses only the standard
+library. `runs` upgrades an unfinished run, and only training imports it.
+"""
