@@ -286,7 +286,7 @@ class TracedStep:
         self._update, self._batch_size = update, batch_size
         self._executor = "SINGLE_THREADED_EXECUTOR" if deterministic else ""
         self._looped = looped if tf.config.list_physical_devices("GPU") else ()
-        self._functions: dict[int | None, Callable[..., Tensors]] = {}
+        self._functions: dict[int | None, tf.types.experimental.PolymorphicFunction] = {}
 
     def __call__(self, batch: Batch, step: int, done: float, rate: float) -> Tensors:
         if width := self._fixed_width(batch):
