@@ -64,7 +64,7 @@ def test_a_workbook_with_a_far_cell(tmp_path, cell):
     book.active.append(["text"])
     book.active[cell] = "x"
     book.save(tmp_path / "far.xlsx")
-    setup = "from nli_layers.tasks.pairs.rows import text_reader"
+    setup = "from nli_layers.tasks.pairs.reading import text_reader"
     work = f"""
 try:
     list(text_reader().unlabelled({str(tmp_path / "far.xlsx")!r}))

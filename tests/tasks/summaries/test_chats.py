@@ -35,7 +35,7 @@ def test_text_comes_back_as_a_person_wrote_it(text):
 
 
 def read(question, answer, *form):
-    source = read_chat(tf.constant([question]), tf.constant([answer]), ChatFormat(*form, [], [], 2))
+    source = read_chat(tf.constant([question]), tf.constant([answer]), ChatFormat(*form, [], []))
     return spaced(source.tokens)[0], "".join(map(str, source.roles[0].numpy())), source.truncated[0]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nli_apps.settings.autosum import SummaryTraining
+from nli_apps.settings.autosum import AutosumSettings
 from nli_layers.data.rows import Row
 from nli_layers.data.splits import Splits
 from nli_layers.tasks import Summarizer
@@ -32,7 +32,7 @@ def test_the_loss_leaves_out_padding_and_weighs_the_end_token(task, monkeypatch)
     attention = tf.one_hot([[0, 0, 1, 1, 1, 1], [0, 1, 2, 3, 4, 4]], 9)
     decoder = task.model.get_layer("decoder")
     monkeypatch.setattr(decoder, "log_likelihood", lambda *_, training: (log_probs, attention))
-    settings = SummaryTraining(64, 2, 1, 1, 2, 0.5, sample_every=0, keep_best_by="rouge_l", seed=0)
+    settings = AutosumSettings.of({"end_weight": 2, "coverage_weight": 0.5})
     batch = summary_examples(task, ROWS, max_tokens=64).batch(np.arange(2))
     metrics = SummaryObjective(
         task, task.model, None, Splits(ROWS, ROWS, [], []), settings
