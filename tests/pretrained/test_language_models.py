@@ -129,15 +129,13 @@ def test_the_manuals_greedy_search_with_distilgpt2_writes_what_transformers_writ
     assert scope["endings"] == [" to cook it in a pot with a", " only thing that I could do was to"]
 
 
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="as the manual says")
 def test_the_manuals_export_gives_the_decoders_ids_without_an_xla_op(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # TensorFlow's XLA aborts on a flag that only JAX's knows.
-    monkeypatch.delenv("XLA_FLAGS", raising=False)
     decoder = nl.LanguageModelDecoder(randomised(CAUSAL["gpt2"]()), END, NEW)
     scope = {"decoder": decoder, "prompts": INPUTS}
     exec(python_blocks("docs/beam-search.md")[3], scope)
     assert_close(scope["served"].numpy(), decoder.predict_on_batch(INPUTS).ids)
-    if keras.backend.backend() == "tensorflow":
-        graph = scope["exported"].serve.concrete_functions[0].graph.as_graph_def()
-        ops = {node.op for function in graph.library.function for node in function.node_def}
-        assert "TopKV2" in ops and not [op for op in ops if op.startswith("Xla")]
+    graph = scope["exported"].serve.concrete_functions[0].graph.as_graph_def()
+    ops = {node.op for function in graph.library.function for node in function.node_def}
+    assert "TopKV2" in ops and not [op for op in ops if op.startswith("Xla")]
