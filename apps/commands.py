@@ -22,6 +22,7 @@ from nli_layers.data.overlap import count_among, row_hashes
 from nli_layers.data.records import Source
 from nli_layers.data.results import Result, json_line, write_csv, write_json_lines
 from nli_layers.data.rows import Row, RowReader, Spool, in_chunks, sides
+from nli_layers.devices.precision import has_fast_bfloat16
 from nli_layers.errors import InputError
 from nli_layers.evaluation.report import write_report
 from nli_layers.evaluation.table import print_table
@@ -59,6 +60,19 @@ class App:
         return self.reader(**settings.values_in(self.reading))
 
 
+def load_classifier(settings: SnliSettings) -> PairClassifier:
+    task = PairClassifier.load(settings.model)
+    if settings.precision != "mixed_bfloat16":
+        return task
+    task = task.with_precision(settings.precision)
+    if not has_fast_bfloat16():
+        log.warning(
+            "TensorFlow has no bfloat16 instructions to use on this machine, so "
+            "`precision=mixed_bfloat16` is slower here than float32."
+        )
+    return task
+
+
 def load_summarizer(settings: AutosumSettings) -> Summarizer:
     task = Summarizer.load(settings.model)
     return task.changed(**settings.overrides) if settings.overrides else task
@@ -66,7 +80,7 @@ def load_summarizer(settings: AutosumSettings) -> Summarizer:
 
 APPS = {
     "snli": App(
-        load=lambda settings: PairClassifier.load(settings.model),
+        load=load_classifier,
         reading=PairReading,
         reader=pair_reader,
         facts=lambda task, rows, own: pair_facts(task, rows, own.label_names, own.max_train_tokens),
@@ -178,7 +192,7 @@ def export(settings: AppSettings) -> None:
 
 def classify(settings: SnliSettings, *texts: str) -> None:
     reader = text_reader(text_column=settings.text_column, **settings.values_in(Reading))
-    rows, task = Spool(input_rows(reader, settings, texts)), PairClassifier.load(settings.model)
+    rows, task = Spool(input_rows(reader, settings, texts)), load_classifier(settings)
     labels, template = settings.labels, settings.template or DEFAULT_TEMPLATE
     results = answers(rows, lambda chunk: task.classify(sides(chunk)[0], labels, template))
     write(results, settings.output, lambda _, result: csv_row(result, labels))

@@ -28,7 +28,6 @@ from nli_apps.settings.snli import (
 )
 from nli_layers import (
     ConvPairEncoder,
-    CrossEncoder,
     ESIMEnhance,
     LexicalMatch,
     MaskedBiAttention,
@@ -36,12 +35,19 @@ from nli_layers import (
     TransformerEncoder,
 )
 from nli_layers.data.download import fetch
-from nli_layers.data.pretrained import Pretrained
 from nli_layers.data.records import Source
 from nli_layers.data.rows import Row
 from nli_layers.data.splits import Splits, gather_splits
 from nli_layers.errors import InputError
-from nli_layers.hub.bert import BertDesign, build_bert
+from nli_layers.hub.encoders import (
+    KerasPreset,
+    build_cross_encoder,
+    is_from_keras_hub,
+    load_encoder,
+    token_embedding,
+)
+from nli_layers.hub.family import BackboneDesign
+from nli_layers.hub.models import ARCHITECTURE, build_classifier
 from nli_layers.layers.alignment.masked_bi_attention import NAMED_SCALES
 from nli_layers.tasks.pairs.classifier import PairClassifier
 from nli_layers.tasks.pairs.objective import PairObjective
@@ -75,7 +81,7 @@ class Design(Architecture):
 
     # Whether a frozen word-piece table is turned into 8-bit integers, once it is built.
     int8_embeddings: bool
-    # A pretrained encoder's Keras config.
+    # A pretrained encoder's config, for `build_cross_encoder`.
     backbone: dict[str, Any] | None
 
 
@@ -109,9 +115,9 @@ def convolutional(design: Design, vocabulary_size: int, ids: Pair) -> Any:
 def encode_and_compare(design: Design, vocabulary_size: int, ids: Pair) -> Any:
     """One vector for the pair, from an encoder and whatever `architecture` puts after it."""
     if design.backbone:
-        backbone = keras.saving.deserialize_keras_object(design.backbone)
-        backbone.token_embedding.trainable = not design.freeze_embeddings
-        pair, bias = list(CrossEncoder(backbone, name="encoder")(*ids)), None
+        encoder = build_cross_encoder(design.backbone, vocabulary_size, name="encoder")
+        token_embedding(encoder.backbone).trainable = not design.freeze_embeddings
+        pair, bias = list(encoder(*ids)), None
     else:
         pair, bias = embed(design, vocabulary_size, ids)
         pair = ENCODERS[design.encoder](design, pair)
@@ -263,7 +269,7 @@ class PairPlan:
         if start := self.start:
             vocabulary = learned or start.vocabulary
             return grown_classifier(start, splits, self._builder_like(start), vocabulary, kept)
-        lexicon, design = new_design(self.settings, learned)
+        lexicon, design = new_design(self.settings, learned, kept.get("backbone"))
         design = dataclasses.replace(design, **kept)
         stored = {"model": dataclasses.asdict(design), **self.note}
         return new_classifier(lexicon, splits, functools.partial(self._build, design), stored)
@@ -277,22 +283,31 @@ class PairPlan:
 
     def _builder_like(self, task: PairClassifier) -> Callable[[int, int], keras.Model]:
         """A function that builds `task`'s architecture for a vocabulary size and a label count."""
-        if "bert" in task.settings["model"] and self._build is build_model:
-            return functools.partial(build_bert, BertDesign(**task.settings["model"]["bert"]))
+        model = task.settings["model"]
+        if model["architecture"] == ARCHITECTURE and self._build is build_model:
+            return functools.partial(build_classifier, BackboneDesign(**model["backbone"]))
         return functools.partial(self._build, stored_design(Design, task, self.note))
 
 
-def new_design(settings: SnliSettings, vocabulary: Vocabulary | None) -> tuple[Lexicon, Design]:
+def new_design(
+    settings: SnliSettings, vocabulary: Vocabulary | None, backbone: dict[str, Any] | None = None
+) -> tuple[Lexicon, Design]:
+    """A resumed run gives the `backbone` that it has stored, and keeps that kind of layers."""
     design = Design(**settings.values_in(Architecture), int8_embeddings=False, backbone=None)
     if settings.encoder in ENCODERS:
         lexicon = Lexicon.of_embeddings(settings.embeddings, vocabulary)
         width = lexicon.width or settings.embedding_width
         int8 = settings.freeze_embeddings and lexicon.tokenizer != "words"
         return lexicon, dataclasses.replace(design, embedding_width=width, int8_embeddings=int8)
-    pretrained = Pretrained.load(settings.encoder, "encoder")
-    if (width := pretrained.backbone.hidden_dim) % settings.attention_heads:
-        raise InputError(f"`attention_heads` must divide the encoder's width, {width}.")
-    backbone = pretrained.config(settings.encoder_layers, settings.dropout)
+    load = KerasPreset if backbone and is_from_keras_hub(backbone) else load_encoder
+    encoder = load(settings.encoder, "encoder")
+    if encoder.width % settings.attention_heads:
+        raise InputError(f"`attention_heads` must divide the encoder's width, {encoder.width}.")
+    if settings.encoder_layers > encoder.num_layers:
+        raise InputError(f"`encoder_layers`: the encoder has only {encoder.num_layers}.")
+    config = encoder.backbone_config(
+        settings.encoder_layers or encoder.num_layers, settings.dropout
+    )
     # Not the encoder's name, which may be a path on this machine.
-    design = dataclasses.replace(design, encoder="pretrained", backbone=backbone)
-    return Lexicon.of_encoder(pretrained), design
+    design = dataclasses.replace(design, encoder="pretrained", backbone=config)
+    return Lexicon(encoder.vocabulary, encoder.tokenizer, encoder=encoder), design

@@ -13,19 +13,25 @@ from nli_layers.layers.decoders.decoder import Encoded
 from nli_layers.layers.decoders.recurrent_decoder import RecurrentDecoder
 from nli_layers.layers.decoders.transformer_decoder import TransformerDecoder
 from nli_layers.layers.decoders.transformer_encoder import TransformerEncoder
-from nli_layers.layers.pretrained import bert  # noqa: F401 (stored models need it registered)
+from nli_layers.layers.pretrained.bart import BartDecoder
+from nli_layers.layers.pretrained.bert import BertEncoder
 from nli_layers.layers.pretrained.cross_encoder import CrossEncoder
+from nli_layers.layers.pretrained.deberta import DebertaEncoder
 from nli_layers.layers.pretrained.language_model_decoder import LanguageModelDecoder
 from nli_layers.layers.search.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.search.hypotheses import Hypotheses
 from nli_layers.layers.search.sampling_decoder import SamplingDecoder
+from nli_layers.migrations import layers as _stored_layers  # noqa: F401 (registers them)
 
 __all__ = [
     "BahdanauAttention",
+    "BartDecoder",
     "BeamSearchDecoder",
+    "BertEncoder",
     "ConvAlignBlock",
     "ConvPairEncoder",
     "CrossEncoder",
+    "DebertaEncoder",
     "ESIMEnhance",
     "Encoded",
     "Hypotheses",

@@ -92,7 +92,7 @@ class Training:
     )
     precision: str = setting(
         "auto",
-        "auto is mixed_float16 on a GPU and float32 on a CPU.",
+        "auto is float32, but mixed_float16 for training on a GPU.",
         choices=["auto", "float32", "mixed_float16", "mixed_bfloat16"],
     )
     min_count: int = setting(2, "How often a token must occur to enter a vocabulary.", least=1)

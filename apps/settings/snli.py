@@ -57,7 +57,7 @@ class Architecture:
     )
     encoder: str = setting(
         "bilstm",
-        "bilstm; transformer; or a BERT-style encoder's keras-hub preset, hf:// name or folder. "
+        "bilstm; transformer; or a pretrained encoder's hf:// name, keras-hub preset or folder. "
         "That one reads both sentences at once, and brings its own embeddings. "
         f"With it, --learning_rate defaults to {PRETRAINED_LEARNING_RATE}.",
     )
@@ -150,8 +150,9 @@ def _commands() -> dict[str, set[str]]:
     not_for_folds = {"dev_data", "test_data", "export_dir", "train_weights"}
     not_for_folds |= {"teacher_data", "teacher_weight"}
     return shared | {
+        **{name: shared[name] | {"precision"} for name in ("evaluate", "predict", "export")},
         "inspect": shared["inspect"] | {"max_train_tokens"},
-        "classify": names_in(Reading, Classify) | {"model", "input", "output"},
+        "classify": names_in(Reading, Classify) | {"model", "input", "output", "precision"},
         "audit": (shared["train"] - not_for_folds) | names_in(Audit) | {"input"},
         "augment": shared["predict"] | names_in(Augment) | {"train_data", "seed"},
     }
@@ -177,6 +178,10 @@ class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment
         self.check_files(command)
         self._check_data(command)
         self._check_model()
+        if self.precision == "mixed_float16" and command not in ("train", "audit"):
+            raise SettingError(
+                f"{command} takes `precision=float32` or `precision=mixed_bfloat16`."
+            )
         self.protect_inputs(self.teacher_data, [self.cleaned_file if command == "audit" else None])
 
     def _check_data(self, command: str) -> None:

@@ -4,9 +4,12 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 import keras
 import tensorflow as tf
+
+CPU_INFO = Path("/proc/cpuinfo")
 
 
 def choose_precision(requested: str) -> tuple[str, str]:
@@ -49,3 +52,14 @@ def without_tf32() -> Iterator[None]:
         yield
     finally:
         tf.config.experimental.enable_tensor_float_32_execution(True)
+
+
+def has_fast_bfloat16() -> bool:
+    """Whether this machine multiplies bfloat16 faster than float32, and does not emulate it."""
+    if gpus := tf.config.list_physical_devices("GPU"):
+        details = tf.config.experimental.get_device_details(gpus[0])
+        return details.get("compute_capability", (0, 0)) >= (8, 0)
+    # Only oneDNN uses a processor's instructions for it, and only on Linux.
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1" or not CPU_INFO.exists():
+        return False
+    return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(CPU_INFO.read_text().split())

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -53,8 +54,9 @@ class ModelFiles:
             "filename": name,
             "revision": revision or None,
         }
+        bar = _progress_bar(repository) if name.endswith(".safetensors") else None
         try:
-            return Path(huggingface_hub.hf_hub_download(**file))
+            return Path(huggingface_hub.hf_hub_download(**file, tqdm_class=bar))
         except errors.HFValidationError as error:
             raise InputError(f"{self.source} is no name of the form {HUB}OWNER/NAME.") from error
         except errors.RemoteEntryNotFoundError:
@@ -80,3 +82,25 @@ class ModelFiles:
             raise InputError(
                 f"Cannot download {self.source}: {advice}. A folder with a copy of it also works."
             ) from error
+
+
+def _progress_bar(repository: str) -> Any:
+    """The hub's own bar, with the file's size. This one names the model, and shows in a log too."""
+    from huggingface_hub.utils import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, **options: Any) -> None:
+            seconds = 0.1 if sys.stderr.isatty() else 10
+            own = {"desc": f"Downloading {repository}", "mininterval": seconds, "disable": False}
+            super().__init__(**options | own)
+
+    return Bar
+
+
+def is_hugging_face(source: str) -> bool:
+    if source.startswith(HUB):
+        return True
+    if not (path := Path(source, "config.json")).is_file():
+        return False
+    with reading_stored(path):
+        return "model_type" in json.loads(path.read_bytes())

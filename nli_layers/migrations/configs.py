@@ -51,7 +51,11 @@ def upgraded_cross_encoder(config: Config) -> Config:
 def upgraded_model_settings(task: str, settings: Config) -> Config:
     """It goes by what `settings` hold, since those of a pickled task come without a version."""
     if task == "snli":
-        return settings | {"model": _PAIR_MODEL | settings["model"]}
+        model = _PAIR_MODEL | settings["model"]
+        # Before format 5, every Hugging Face classifier had BERT's layers.
+        if bert := model.pop("bert", None):
+            model["backbone"] = {"family": "bert", **bert}
+        return settings | {"model": model}
     settings = dict(settings)
     # Before format 4, the way of decoding stood in a group of its own.
     decoding = _DECODING | settings["decoding"] | settings.pop("reranking", {})

@@ -25,8 +25,9 @@ from nli_layers.data.splits import (
     shuffled_groups,
 )
 from nli_layers.errors import reading_stored
+from nli_layers.hub.encoders import KerasPreset
+from nli_layers.hub.files import is_hugging_face
 from nli_layers.migrations.configs import LATER_SETTINGS
-from nli_layers.tasks.pairs.hugging_face import is_hugging_face
 from nli_layers.tasks.pairs.labels import NO_GOLD_MARKS, labels_as_spelled
 from nli_layers.tasks.summaries.chats import PLACEHOLDERS, ChatFormat
 from nli_layers.tasks.summaries.speakers import ASIDE, NOBODY, SPEAKER_END, TIME
@@ -99,9 +100,14 @@ def _pair_run(
     today = plan.read_rows(_labels_as_spelled(version, plan))
     then = _with_dev_rows(today, version, settings["seed"])
     folder.check_same(stored, then.digests())
-    model = {} if plan.start else {"long_premise": stored.get("long_premise", 0)}
+    model: dict[str, Any] = {} if plan.start else {"long_premise": stored.get("long_premise", 0)}
     if plan.start and is_hugging_face(settings["init_from"]):
         model = {"long_premise": 1000}
+    if not plan.start and settings["encoder"] not in ("bilstm", "transformer"):
+        # keras-hub built every pretrained encoder.
+        encoder = KerasPreset(settings["encoder"], "encoder")
+        layers = settings["encoder_layers"] or encoder.num_layers
+        model["backbone"] = encoder.backbone_config(layers, settings["dropout"])
     held_out = [] if today.dev else list(map(row_key, then.dev))
     vocabularies = plan.learn_vocabularies(then.train)
     return RunRecord.of(settings, today.digests(), today.labels, model, held_out, vocabularies)

@@ -18,7 +18,7 @@ from nli_layers.data.batches import Tensors
 def export_version(
     export_dir: Path,
     model: keras.Model,
-    tables: Iterable[tf.lookup.StaticHashTable],
+    resources: Iterable[object],
     signatures: Mapping[str, Callable[..., Tensors]],
     example: Mapping[str, Sequence[str]],
 ) -> Path:
@@ -26,15 +26,15 @@ def export_version(
 
     Args:
         export_dir: What TF Serving calls the model's base path.
-        model, tables: The state that the signatures use.
+        model, resources: The state that the signatures use: weights, tables and tokenisers.
         signatures: Functions of string vectors. The first is `serving_default`.
         example: The inputs by name, with a few rows to warm the server up on.
     """
     specs = [tf.TensorSpec([None], tf.string, name=name) for name in example]
     archive = keras.export.ExportArchive()
     # The archive finds the weights by itself; tracking the model too would store them twice.
-    for table in tables:
-        archive.track(table)
+    for resource in resources:
+        archive.track(resource)
     with _without_cudnn(model):
         for name, function in signatures.items():
             # Traced here, once. The archive would trace a plain function twice.

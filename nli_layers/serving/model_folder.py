@@ -13,14 +13,18 @@ from nli_layers.errors import InputError, reading_stored
 from nli_layers.migrations.configs import upgraded_model_settings
 from nli_layers.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # Settings that come from training, and may change within a run.
 FITTED = ("temperature", "scripts", "common_words")
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelFolder:
-    """What a model folder holds. Each vocabulary is a file `NAME.txt`, one token to a line."""
+    """What a model folder holds.
+
+    Each vocabulary is a file `NAME.txt`, one token to a line. If SentencePiece finds its tokens,
+    that model is `NAME.model`.
+    """
 
     task: str
     settings: dict[str, Any]
@@ -30,6 +34,9 @@ class ModelFolder:
     def write(self, folder: Path) -> None:
         """Creates `folder` whole or, where it holds this very model, renews the weights."""
         files = {f"{name}.txt": _as_text(each) for name, each in self.vocabularies.items()}
+        for name, each in self.vocabularies.items():
+            if each.sentencepiece_model:
+                files[f"{name}.model"] = each.sentencepiece_model
         config = {
             "format_version": FORMAT_VERSION,
             "task": self.task,
@@ -68,16 +75,22 @@ class ModelFolder:
             if config["task"] != task:
                 raise InputError(f"{folder} holds a model for {config['task']}, not for {task}.")
             settings, names = config["settings"], list(config["vocabularies"])
-        vocabularies = {}
-        for name in names:
-            with reading_stored(path := folder / f"{name}.txt"):
-                vocabularies[name] = Vocabulary(path.read_text("utf-8-sig").split("\n")[:-1])
+        vocabularies = {name: _read_vocabulary(folder, name) for name in names}
         with reading_stored(path := folder / "model.keras"), zipfile.ZipFile(path) as archive:
             if member := archive.testzip():
                 raise ValueError(f"the checksum of its {member} is wrong")
             # An absolute path, so that Keras cannot take it for the address of a remote model.
             model = keras.saving.load_model(path.absolute(), compile=False, safe_mode=True)
         return cls(task, settings, vocabularies, model)
+
+
+def _read_vocabulary(folder: Path, name: str) -> Vocabulary:
+    with reading_stored(path := folder / f"{name}.txt"):
+        tokens = path.read_text("utf-8-sig").split("\n")[:-1]
+        if not (model := folder / f"{name}.model").exists():
+            return Vocabulary(tokens)
+    with reading_stored(f"{path} or {model.name}"):
+        return Vocabulary(tokens, model.read_bytes())
 
 
 def _as_text(vocabulary: Vocabulary) -> bytes:

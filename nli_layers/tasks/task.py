@@ -113,11 +113,15 @@ class Task(abc.ABC):
 
     def export(self, export_dir: StrPath) -> Path:
         """Writes the next numbered SavedModel under `export_dir`, and returns its folder."""
-        tables = [
-            vocabulary.table for vocabulary in (*self.vocabularies.values(), self.languages.words)
-        ]
-        signatures = {"serve": _without_error(self.serve), "explain": _without_error(self.explain)}
-        return export_version(Path(export_dir), self.model, tables, signatures, self.example)
+        task = self.for_export()
+        vocabularies = (*task.vocabularies.values(), task.languages.words)
+        resources = [each for vocabulary in vocabularies for each in vocabulary.resources]
+        signatures = {"serve": _without_error(task.serve), "explain": _without_error(task.explain)}
+        return export_version(Path(export_dir), task.model, resources, signatures, task.example)
+
+    @abc.abstractmethod
+    def for_export(self) -> Self:
+        """This task, or a faster one that counts on its weights staying as they are."""
 
     def predict(
         self,

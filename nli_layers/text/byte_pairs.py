@@ -17,8 +17,9 @@ _BYTE_OF = {character: byte for byte, character in enumerate(BYTES)}
 MAX_MERGES = 256
 
 _SPACE = r"\t-\r\x{85}\p{Z}"
-_BREAK = "\x01"
-_WORD = rf"'(?:s|t|re|ve|m|ll|d)| ?\pL+| ?\pN+| ?[^{_SPACE}\pL\pN{_BREAK}]+|[{_SPACE}]+"
+# No UTF-8 has this byte, and no pattern matches it.
+_BREAK = b"\xff"
+_WORD = rf"'(?:s|t|re|ve|m|ll|d)| ?\pL+| ?\pN+| ?[^{_SPACE}\pL\pN]+|[{_SPACE}]+"
 
 
 def in_merge_order(merges: Iterable[Iterable[str]]) -> list[str]:
@@ -64,7 +65,6 @@ def split_byte_pairs(vocabulary: Vocabulary, text: tf.Tensor) -> tf.RaggedTensor
 
 def _split_words(text: tf.Tensor) -> tf.RaggedTensor:
     """Words, numbers and runs of marks, each with the one space before it; and other spaces."""
-    text = tf.strings.regex_replace(text, _BREAK, " ")
-    text = tf.strings.regex_replace(text, rf"[{_SPACE}][^{_SPACE}]", rf"{_BREAK}\0")
-    parts = tf.strings.split(tf.strings.regex_replace(text, _WORD, rf"\0{_BREAK}"), _BREAK)
+    text = tf.strings.regex_replace(text, rf"[{_SPACE}][^{_SPACE}]", _BREAK + rb"\0")
+    parts = tf.strings.split(tf.strings.regex_replace(text, _WORD, rb"\0" + _BREAK), _BREAK)
     return masked(parts, parts.values != "")

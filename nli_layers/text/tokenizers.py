@@ -1,4 +1,4 @@
-"""Tokens that are only read: lower-case words, BERT's word pieces or RoBERTa's byte pairs."""
+"""Tokens that are only read: lower-case words, word pieces, byte pairs or sentence pieces."""
 
 import functools
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from tensorflow_text.python.ops.bert_tokenizer import BasicTokenizer
 from nli_layers.text.byte_pairs import split_byte_pairs
 from nli_layers.text.characters import WORD_CHARACTER, split_matches
 from nli_layers.text.normalization import case_fold, nfkc
+from nli_layers.text.sentence_pieces import DEBERTA_SPACES, XLM_SPACES, sentence_piece_splitter
 from nli_layers.text.vocabulary import UNKNOWN, Vocabulary
 
 Tokenizer = Callable[[tf.Tensor], tf.RaggedTensor]
@@ -84,5 +85,7 @@ def make_tokenizer(name: str, vocabulary: Vocabulary) -> Tokenizer:
         "uncased_bert": lambda: bert_splitter(vocabulary, lowercase=True),
         "cased_bert": lambda: bert_splitter(vocabulary, lowercase=False),
         "byte_pairs": lambda: functools.partial(split_byte_pairs, vocabulary),
+        "deberta_sentence_pieces": lambda: sentence_piece_splitter(vocabulary, DEBERTA_SPACES),
+        "xlm_sentence_pieces": lambda: sentence_piece_splitter(vocabulary, XLM_SPACES),
     }
     return makers[name]()

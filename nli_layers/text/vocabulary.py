@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Self
 
 import tensorflow as tf
+import tensorflow_text
 
 PAD, UNKNOWN, BEGIN, END = "[PAD]", "[UNK]", "[CLS]", "[SEP]"
 # BERT's spellings, so that a pretrained vocabulary needs no renaming. Every tokeniser splits
@@ -18,10 +19,14 @@ def between_markers(tokens: tf.RaggedTensor) -> tf.RaggedTensor:
 
 
 class Vocabulary:
-    """A list of tokens in which padding is number zero, and its lookup table."""
+    """A list of tokens in which padding is number zero, and its lookup table.
 
-    def __init__(self, tokens: Iterable[str]) -> None:
-        self.tokens = list(tokens)
+    Args:
+        sentencepiece_model: For SentencePiece's tokens, the serialised model that finds them.
+    """
+
+    def __init__(self, tokens: Iterable[str], sentencepiece_model: bytes = b"") -> None:
+        self.tokens, self.sentencepiece_model = list(tokens), sentencepiece_model
         if not set(MARKERS) <= set(self.tokens) or self.tokens[0] != PAD:
             raise ValueError(
                 f"A vocabulary must hold {MARKERS} and start with {PAD}. "
@@ -34,9 +39,16 @@ class Vocabulary:
             tf.lookup.KeyValueTensorInitializer(self.tokens, tf.range(len(self), dtype=tf.int64)),
             default_value=self.unknown_id,
         )
+        # What an export must keep.
+        self.resources = [self.table]
+        if sentencepiece_model:
+            self.sentencepiece = tensorflow_text.SentencepieceTokenizer(
+                sentencepiece_model, out_type=tf.string
+            )
+            self.resources.append(self.sentencepiece)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[list[str]]]:
-        return type(self), (self.tokens,)
+    def __reduce__(self) -> tuple[type[Self], tuple[list[str], bytes]]:
+        return type(self), (self.tokens, self.sentencepiece_model)
 
     def __len__(self) -> int:
         return len(self.tokens)

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nli_layers.data.pretrained import Pretrained, read_word_vectors
+from nli_layers.data.vectors import WordPieces, read_word_vectors
 from nli_layers.errors import InputError
 from nli_layers.text.tokenizers import make_tokenizer
-from nli_layers.text.vocabulary import Vocabulary
 from tests.manual import ROOT
 
 GLOVE = "Dog 9 9\n. . . 5 5\ndog 1 2\nat\u00a0x 6 6\nParis 3 4\nPARIS 8 8\n"
@@ -39,16 +38,19 @@ def test_word_pieces_split_as_the_encoders_own_tokeniser_does():
 
     preset = "hf://sentence-transformers/all-MiniLM-L6-v2"
     try:
-        pretrained = Pretrained.load(preset, "embeddings")
+        pretrained = WordPieces.load(preset)
     except InputError as error:
         if "over the network" in str(error):
             pytest.skip(f"the model cannot be downloaded: {error}")
         raise
-    table = pretrained.table()
+    table = pretrained.scaled()
     assert table.shape == (30522, 384)
     np.testing.assert_allclose(np.linalg.norm(table, axis=1), 8, rtol=1e-4)
-    vocabulary = Vocabulary(pretrained.tokens)
+    vocabulary = pretrained.vocabulary
     lines = (ROOT / "apps/samples/snli_train.jsonl").read_text("utf-8").splitlines()
     lines = [line for line in lines if line.isascii()]
     ours = vocabulary.ids(make_tokenizer(pretrained.tokenizer, vocabulary)(tf.constant(lines)))
     assert ours.to_list() == keras_hub.tokenizers.Tokenizer.from_preset(preset)(lines)
+    theirs = keras_hub.models.Backbone.from_preset(preset).token_embedding.get_weights()[0]
+    assert np.array_equal(pretrained.table, theirs)
+    assert pretrained.tokenizer == "uncased_word_pieces"  # It reads curly quotes as straight ones.

@@ -1,6 +1,7 @@
 """Against a hub of the test's own, on loopback."""
 
 import http.server
+import re
 import threading
 
 import pytest
@@ -71,3 +72,11 @@ def test_a_gated_or_mistyped_name_gets_advice(hub, status, code, advice):
     with pytest.raises(InputError, match=advice) as error:
         FILES.path("config.json")
     assert "http" not in str(error.value)
+
+
+def test_only_the_first_download_of_weights_shows_its_size_and_progress(hub, capsys):
+    hub(200)
+    FILES.path("model.safetensors")
+    assert re.search(r"Downloading owner/name: 100%.* 2\.00/2\.00", capsys.readouterr().err)
+    FILES.path("model.safetensors")
+    assert "Downloading" not in capsys.readouterr().err

@@ -117,6 +117,18 @@ CASES = {
         lambda: nl.CrossEncoder(tiny_backbone()),
         lambda layer, ids, a, b: nl.MaskedBiAttention()(layer(*ids)[1], a),
     ),
+    nl.BertEncoder: (
+        lambda: nl.BertEncoder(2, 2, 7, 5, 1e-3, 0.1, initializer="he_normal"),
+        lambda layer, ids, a, b: layer(a),
+    ),
+    nl.DebertaEncoder: (
+        lambda: nl.DebertaEncoder(2, 2, 7, 4, 5, 3, 1e-3, 0.1, True, "he_normal"),
+        lambda layer, ids, a, b: layer(a),
+    ),
+    nl.BartDecoder: (
+        lambda: nl.BartDecoder(1, 2, 7, 5, 1e-3, 0.1, initializer="he_normal"),
+        lambda layer, ids, a, b: layer(b, a),
+    ),
     nl.ConvAlignBlock: (
         lambda: nl.ConvAlignBlock(1, num_heads=2, dropout=0.1),
         lambda layer, ids, a, b: layer(a, b, bias=nl.LexicalMatch()(a, b)[2]),

@@ -20,6 +20,7 @@ NUMPY_TYPES = {1: np.float32, 10: np.bool_}
 TEXT_LIBRARIES = (
     "ops/_normalize_ops.so",
     "ops/_regex_split_ops.so",
+    "ops/_sentencepiece_tokenizer.so",
     "ops/_wordpiece_tokenizer.so",
     "metrics/_text_similarity_metric_ops.so",
 )

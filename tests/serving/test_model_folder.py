@@ -93,7 +93,7 @@ def test_a_setting_that_format_1_lacks_means_what_it_did_then(tmp_path, name, gr
     with pytest.raises(InputError, match="something other than this model"):
         save(whole | change)
     save(whole)
-    assert json.loads((folder / "config.json").read_bytes())["format_version"] == 4
+    assert json.loads((folder / "config.json").read_bytes())["format_version"] == 5
 
 
 def cut(content):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -12,13 +12,22 @@ from nli_layers.data.batches import Tensors
 from nli_layers.data.records import Source
 from nli_layers.data.results import Result
 from nli_layers.data.rows import Row, Spool, sides
+from nli_layers.devices.frozen import can_freeze, frozen
+from nli_layers.errors import InputError
 from nli_layers.evaluation.heat_maps import HeatMap
+from nli_layers.hub.files import is_hugging_face
 from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.tasks.assess import assess
 from nli_layers.tasks.pairs.evidence import find_evidence
-from nli_layers.tasks.pairs.hugging_face import is_hugging_face, read_hugging_face
+from nli_layers.tasks.pairs.hugging_face import read_hugging_face
 from nli_layers.tasks.pairs.metrics import PairScorer
-from nli_layers.tasks.pairs.network import backbone_of, embedding_of, in_groups, network_of
+from nli_layers.tasks.pairs.network import (
+    backbone_of,
+    embedding_of,
+    group_tokens_for,
+    in_groups,
+    network_of,
+)
 from nli_layers.tasks.pairs.reading import PAIR_COLUMNS, pair_reader, scored_pairs
 from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE, classify
 from nli_layers.tasks.task import Metrics, StrPath, Task
@@ -31,6 +40,7 @@ MAX_TOKENS = 512
 MAX_CHARACTERS = 10_000
 # The most of a long premise that is searched for evidence.
 MAX_DOCUMENT_CHARACTERS = 100_000
+PRECISIONS = ("float32", "mixed_bfloat16")
 
 
 class ReadPairs(NamedTuple):
@@ -65,9 +75,12 @@ class PairClassifier(Task):
         vocabularies: Mapping[str, Vocabulary],
         settings: dict[str, Any],
         folder: Path | None = None,
+        precision: str | None = None,
     ) -> None:
         super().__init__(model, vocabularies, settings, folder)
-        self._network = network_of(model)
+        self._network, self._precision = network_of(model), precision
+        if precision:
+            self._network = frozen(self._network, precision)
         self.labels: list[str] = settings["labels"]
         if len(set(map(str.strip, self.labels))) != model.output.shape[-1]:
             raise ValueError(f"The model has {model.output.shape[-1]} labels, not {self.labels}.")
@@ -85,6 +98,26 @@ class PairClassifier(Task):
         if is_hugging_face(source):
             return read_hugging_face(source, cls.name)
         return ModelFolder.read(Path(source), cls.name)
+
+    def with_precision(self, precision: str) -> Self:
+        """A classifier that predicts and exports in `float32` or in `mixed_bfloat16`.
+
+        It prepares the encoder's weights once, so it does not follow any later training of them.
+        What it saves is the float32 model.
+        """
+        if precision not in PRECISIONS:
+            raise InputError(f"`precision` is {' or '.join(PRECISIONS)}. Received: {precision!r}")
+        if precision != "float32" and not can_freeze(self.model):
+            raise InputError(
+                f"`precision={precision}` is for models with a Hugging Face encoder. "
+                "This one has none, and runs in float32."
+            )
+        return type(self)(self.model, self.vocabularies, self.settings, self.folder, precision)
+
+    def for_export(self) -> Self:
+        if self._precision or not can_freeze(self.model):
+            return self
+        return self.with_precision("float32")
 
     def tokenize(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """The tokens that fit, between begin and end markers; and whether any were cut."""
@@ -170,7 +203,8 @@ class PairClassifier(Task):
 
         pairs = self.read(premise, hypothesis)
         # A pretrained encoder has no positions for more than the tokens and their two markers.
-        logits = in_groups(logits_of, *pairs.ids, len(self.labels), self.max_tokens + 2)
+        limits = self.max_tokens + 2, group_tokens_for(self.model)
+        logits = in_groups(logits_of, *pairs.ids, len(self.labels), *limits)
         return self._verdicts(pairs, logits)
 
     def explain(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:

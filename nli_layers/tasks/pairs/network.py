@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from nli_layers.devices.faster_layers import with_device_layers
+from nli_layers.hub.encoders import token_embedding
 from nli_layers.layers.alignment.conv_pair_encoder import ConvPairEncoder
 from nli_layers.layers.alignment.masked_bi_attention import MaskedBiAttention
 from nli_layers.layers.pretrained.cross_encoder import CrossEncoder
@@ -16,6 +17,8 @@ from nli_layers.tasks.task import has_layer, named_layer
 LENGTH_LIMITS = (80, 160, 320, 640)
 # Two such groups side by side use two cores better than one of twice the size does.
 MAX_ROWS = 32
+# On a CPU, a pretrained encoder's groups have about this many tokens, which then stay in the cache.
+ENCODER_TOKENS = 512
 # Lengths are multiples of this, since oneDNN compiles a kernel for each new shape.
 LENGTH_STEP = 8
 
@@ -32,9 +35,7 @@ def embedding_of(model: keras.Model) -> keras.layers.Embedding:
         return encoder.embedding
     if not isinstance(encoder, CrossEncoder):
         return named_layer(model, "embedding")
-    if encoder.pooled:
-        return named_layer(encoder.backbone, "token_embedding")
-    return encoder.backbone.token_embedding
+    return token_embedding(encoder.backbone)
 
 
 def logits_of(model: keras.Model) -> keras.layers.Dense:
@@ -57,23 +58,35 @@ def _optional_layer(model: keras.Model, name: str) -> keras.Layer | None:
     return model.get_layer(name) if has_layer(model, name) else None
 
 
+def group_tokens_for(model: keras.Model) -> int | None:
+    return (
+        ENCODER_TOKENS
+        if backbone_of(model) and not tf.config.list_physical_devices("GPU")
+        else None
+    )
+
+
 def in_groups(
     run: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
     a: tf.RaggedTensor,
     b: tf.RaggedTensor,
     label_count: int,
     max_length: int,
+    group_tokens: int | None,
 ) -> tf.Tensor:
     """The logits that `run` gives for the padded ids, in the rows' own order.
 
     It runs groups of similar lengths, so that one long pair does not pad all the others. No side
-    is padded past `max_length`.
+    is padded past `max_length`. A group also ends after each `group_tokens` tokens.
     """
     lengths = tf.cast(a.row_lengths() + b.row_lengths(), tf.int32)
     order, count = tf.argsort(lengths), tf.size(lengths)
-    at_limits = tf.searchsorted(tf.gather(lengths, order), LENGTH_LIMITS, side="right")
-    bounds = tf.concat([tf.range(0, count, MAX_ROWS), at_limits, [count]], axis=0)
-    bounds, _ = tf.unique(tf.sort(bounds))
+    lengths = tf.gather(lengths, order)
+    ends = [tf.range(0, count, MAX_ROWS), tf.searchsorted(lengths, LENGTH_LIMITS, side="right")]
+    if group_tokens:
+        marks = tf.range(0, tf.reduce_sum(lengths), group_tokens)
+        ends.append(tf.searchsorted(tf.cumsum(lengths), marks, side="right"))
+    bounds, _ = tf.unique(tf.sort(tf.concat([*ends, [count]], axis=0)))
 
     def run_group(number: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         rows = order[bounds[number] : bounds[number + 1]]

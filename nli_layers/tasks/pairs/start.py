@@ -10,9 +10,10 @@ import keras
 import numpy as np
 
 from nli_layers.data.batches import chunks
-from nli_layers.data.pretrained import Pretrained, read_word_vectors
 from nli_layers.data.rows import Row
 from nli_layers.data.splits import Splits
+from nli_layers.data.vectors import WordPieces, read_word_vectors
+from nli_layers.hub.encoders import Encoder
 from nli_layers.tasks.pairs.classifier import PairClassifier
 from nli_layers.tasks.pairs.labels import CONTRADICTION, NEUTRAL, NOT_ENTAILMENT, match_label
 from nli_layers.tasks.pairs.network import backbone_of, embedding_of, logits_of
@@ -40,7 +41,7 @@ class Lexicon:
     vocabulary: Vocabulary
     tokenizer: str
     vectors: Mapping[int, np.ndarray] = dataclasses.field(default_factory=dict)
-    encoder: Pretrained | None = None
+    encoder: Encoder | None = None
 
     @classmethod
     def of_embeddings(cls, source: str, vocabulary: Vocabulary | None) -> Self:
@@ -52,13 +53,8 @@ class Lexicon:
             found = read_word_vectors(Path(source), ids)
             log.info("%s has %d of the %d words.", source, len(found), len(ids))
             return cls(vocabulary, "words", {ids[word]: vector for word, vector in found.items()})
-        pretrained = Pretrained.load(source, "embeddings")
-        vectors = dict(enumerate(pretrained.table()))
-        return cls(Vocabulary(pretrained.tokens), pretrained.tokenizer, vectors)
-
-    @classmethod
-    def of_encoder(cls, pretrained: Pretrained) -> Self:
-        return cls(Vocabulary(pretrained.tokens), pretrained.tokenizer, encoder=pretrained)
+        pieces = WordPieces.load(source)
+        return cls(pieces.vocabulary, pieces.tokenizer, dict(enumerate(pieces.scaled())))
 
     @property
     def width(self) -> int | None:
@@ -84,9 +80,8 @@ def new_classifier(
     settings = known | settings | _languages(splits.train)
     embedding = embedding_of(model)
     if lexicon.encoder:
-        transfer_weights(lexicon.encoder.backbone, backbone_of(model))
-        # Both sentences and three markers must fit.
-        settings["max_tokens"] = (lexicon.encoder.backbone.max_sequence_length - 3) // 2
+        lexicon.encoder.fill_backbone(backbone_of(model))
+        settings["max_tokens"] = lexicon.encoder.max_tokens
     elif lexicon.vectors:
         table = embedding.embeddings.numpy()
         table[list(lexicon.vectors)] = list(lexicon.vectors.values())

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 
 from nli_layers.data.batches import columns
-from nli_layers.data.pretrained import Pretrained
 from nli_layers.data.rows import Row
+from nli_layers.data.vectors import WordPieces
 from nli_layers.tasks.summaries.chats import ChatFormat, read_chat, read_turns
 from nli_layers.tasks.summaries.generator import SENTENCE_SCORER
 from nli_layers.tasks.summaries.reading import summary_tokens
@@ -43,7 +43,7 @@ def new_summarizer(
     model = build_for(vocabularies, build)
     task = Summarizer(model, vocabularies, settings | _languages(rows, settings))
     if embeddings != "random":
-        pretrained = Pretrained.load(embeddings, "embeddings")
+        pretrained = WordPieces.load(embeddings)
         for name, layer in task.parts.embeddings.items():
             tokens = task.vocabularies[name].tokens
             layer.set_weights([pretrained.fitted_to(tokens, *layer.get_weights())])

@@ -103,6 +103,9 @@ class Summarizer(Task):
     def read_stored(cls, source: str) -> ModelFolder:
         return ModelFolder.read(Path(source), cls.name)
 
+    def for_export(self) -> Self:
+        return self
+
     def changed(self, **changes: Any) -> Self:
         """The same model, with other settings for its decoding or for reading chats."""
         settings = dict(self.settings)

@@ -1,0 +1,16 @@
+"""Layers that stored models name. Keras finds a layer's weights by the name of its class."""
+
+from typing import Any
+
+import keras
+
+from nli_layers.layers.pretrained.bert import BertEncoder
+from nli_layers.layers.pretrained.unfilled import UNFILLED
+
+
+@keras.saving.register_keras_serializable(package="nli_layers")
+class PooledBert(BertEncoder):
+    """The encoder of a Hugging Face classifier, in a model folder before format 5."""
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config | {"pooled": True, "initializer": UNFILLED})
