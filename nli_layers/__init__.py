@@ -21,7 +21,7 @@ from nli_layers.layers.pretrained.language_model_decoder import LanguageModelDec
 from nli_layers.layers.search.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.search.hypotheses import Hypotheses
 from nli_layers.layers.search.sampling_decoder import SamplingDecoder
-from nli_layers.migrations import layers as _stored_layers  # noqa: F401 (registers them)
+from nli_layers.migrations.layers import PooledBert  # noqa: F401 (stored models name it)
 
 __all__ = [
     "BahdanauAttention",

@@ -48,12 +48,12 @@ def test_flags_and_links_exist(page):
     text = page.read_text("utf-8")
     names = {name for kind in SETTINGS.values() for name, _, _ in settings_in(kind)}
     flags = {"help", *names, *(f"no{name}" for name in names)}
-    flags |= set(re.findall(r'"--(\w+)"', (ROOT / "docs/teacher.py").read_text("utf-8")))
+    for script in (ROOT / "docs/teacher.py", *ROOT.glob("benchmarks/*.py")):
+        flags |= set(re.findall(r'"--(\w+)"', script.read_text("utf-8")))
     flags |= {"rest_api_timeout_in_ms", "enable_batching", "batching_parameters_file"}
     assert set(re.findall(r"(?<![\w-])--([a-z]\w*)", text)) <= flags | {
         "flagfile",
         "logdir",
-        "peer",
         "no",  # pip's --no-deps
     }
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):

@@ -1,5 +1,7 @@
 """BART. It classifies a text by reading it with its encoder, and then again with its decoder."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
@@ -9,7 +11,6 @@ from nli_layers.hub.weights import Weights, assign
 from nli_layers.layers.masking import Tensor
 from nli_layers.layers.pretrained.bart import BartDecoder
 from nli_layers.layers.pretrained.bert import BertEncoder
-from nli_layers.layers.pretrained.unfilled import UNFILLED
 
 # The position tables have this many unused rows, beyond `max_position_embeddings`, at their start.
 UNUSED_POSITIONS = 2
@@ -35,7 +36,7 @@ def _design(config: Config, end_id: int) -> BackboneDesign:
 
 
 def _layers(design: BackboneDesign, tokens: Embedded, pooled: bool) -> Tensor:
-    own = design.encoder | {"initializer": UNFILLED}
+    own: dict[str, Any] = design.encoder | {"initializer": "zeros"}
     changes = own.pop("decoder")
     memory = BertEncoder(**own, name="bart_encoder")(tokens.x, mask=tokens.mask)
     if not pooled:

@@ -10,7 +10,6 @@ from nli_layers.hub.tokenizers import ROBERTA_MARKERS, TokenizerKind
 from nli_layers.hub.weights import Weights, assign
 from nli_layers.layers.masking import Tensor
 from nli_layers.layers.pretrained.bert import BertEncoder
-from nli_layers.layers.pretrained.unfilled import UNFILLED
 
 # transformers counts RoBERTa's positions from the one after its padding id.
 ROBERTA_PAD_ID, ROBERTA_FIRST_POSITION = 1, 2
@@ -74,7 +73,7 @@ def _distilbert_design(config: Config, end_id: int) -> BackboneDesign:
 
 
 def _layers(design: BackboneDesign, tokens: Embedded, pooled: bool) -> Tensor:
-    encoder = BertEncoder(**design.encoder, pooled=pooled, initializer=UNFILLED, name="bert")
+    encoder = BertEncoder(**design.encoder, pooled=pooled, initializer="zeros", name="bert")
     return encoder(tokens.x, mask=tokens.mask)
 
 

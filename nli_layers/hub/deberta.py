@@ -15,7 +15,6 @@ from nli_layers.hub.tokenizers import TokenizerKind
 from nli_layers.hub.weights import Weights, assign
 from nli_layers.layers.masking import Tensor
 from nli_layers.layers.pretrained.deberta import DebertaEncoder
-from nli_layers.layers.pretrained.unfilled import UNFILLED
 
 _BLOCK_PARTS = BLOCK_PARTS | {x: f"attention.self.{x}_proj" for x in ("query", "key", "value")}
 
@@ -42,7 +41,7 @@ def _design(config: Config, end_id: int) -> BackboneDesign:
 
 
 def _layers(design: BackboneDesign, tokens: Embedded, pooled: bool) -> Tensor:
-    encoder = DebertaEncoder(**design.encoder, pooled=pooled, initializer=UNFILLED, name="deberta")
+    encoder = DebertaEncoder(**design.encoder, pooled=pooled, initializer="zeros", name="deberta")
     return encoder(tokens.x, mask=tokens.mask)
 
 

@@ -13,9 +13,8 @@ from nli_layers.hub import bart, bert, deberta
 from nli_layers.hub.family import BackboneDesign, Embedded, UnsupportedError, require
 from nli_layers.hub.files import ModelFiles
 from nli_layers.hub.tokenizers import read_tokens
-from nli_layers.hub.weights import Weights
+from nli_layers.hub.weights import UnwrittenZeros, Weights, without_copy
 from nli_layers.layers.pretrained.cross_encoder import CrossEncoder
-from nli_layers.layers.pretrained.unfilled import UNFILLED, without_copy
 from nli_layers.text.languages import vocabulary_scripts
 
 ARCHITECTURE = "hugging_face"
@@ -102,7 +101,11 @@ def build_backbone(design: BackboneDesign, vocabulary_size: int, *, pooled: bool
 
     def table(size: int, name: str) -> layers.Embedding:
         # Under mixed precision, the whole table would be cast at every call.
-        return layers.Embedding(size, design.width, UNFILLED, dtype="float32", name=name)
+        layer = layers.Embedding(size, design.width, UnwrittenZeros(), dtype="float32", name=name)
+        layer.build()
+        # A stored model names its initialisers, and must load with the layers alone.
+        layer.embeddings_initializer = keras.initializers.Zeros()
+        return layer
 
     inputs = _id_inputs("token_ids", "padding_mask")
     embedding = table(vocabulary_size, "token_embedding")
@@ -111,7 +114,8 @@ def build_backbone(design: BackboneDesign, vocabulary_size: int, *, pooled: bool
         inputs |= _id_inputs("segment_ids")
         x += table(2, "segment_embedding")(inputs["segment_ids"])
     tokens = Embedded(inputs["token_ids"], x, inputs["padding_mask"], embedding)
-    states = FAMILIES[design.family].layers(design, tokens, pooled)
+    with keras.saving.custom_object_scope({"zeros": UnwrittenZeros}):
+        states = FAMILIES[design.family].layers(design, tokens, pooled)
     name = "pooled_output" if pooled else "sequence_output"
     return keras.Model(inputs, {name: states}, name="backbone")
 

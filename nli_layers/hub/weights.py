@@ -1,6 +1,7 @@
 """A Hugging Face model's weights, read one tensor at a time, so that few are in memory twice."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,13 +10,15 @@ from typing import Any
 import keras
 import numpy as np
 import safetensors
+import tensorflow as tf
 
 from nli_layers.errors import InputError, reading_stored
 from nli_layers.hub.files import ModelFiles
-from nli_layers.layers.pretrained.unfilled import aligned_zeros, without_copy
 
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 ROWS_AT_ONCE, STRIP = 1024, 32
+# A tensor can use an array's own memory only if that starts at a multiple of this.
+ALIGNMENT = 64
 
 
 class Weights:
@@ -79,6 +82,25 @@ def assign(variable: keras.Variable, values: np.ndarray) -> None:
     for start in range(0, values.shape[-1], STRIP):
         widened[..., start : start + STRIP] = values[..., start : start + STRIP]
     variable.assign(without_copy(widened))
+
+
+class UnwrittenZeros(keras.initializers.Initializer):
+    """They take no memory until they are written, so that no weight is in memory twice."""
+
+    def __call__(self, shape: tuple[int, ...], dtype: Any = None) -> tf.Tensor:
+        return tf.cast(without_copy(aligned_zeros(shape)), dtype or tf.float32)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    size = math.prod(shape)
+    numbers = np.zeros(size + ALIGNMENT, "float32")
+    start = -numbers.ctypes.data % ALIGNMENT // numbers.itemsize
+    return numbers[start : start + size].reshape(shape)
+
+
+def without_copy(aligned: np.ndarray) -> tf.Tensor:
+    """A tensor in the array's memory. The usual conversion would copy it twice."""
+    return tf.experimental.dlpack.from_dlpack(aligned.__dlpack__())
 
 
 def _paths(files: ModelFiles) -> list[Path]:

@@ -5,7 +5,6 @@ from typing import Any
 import keras
 
 from nli_layers.layers.pretrained.bert import BertEncoder
-from nli_layers.layers.pretrained.unfilled import UNFILLED
 
 
 @keras.saving.register_keras_serializable(package="nli_layers")
@@ -13,4 +12,5 @@ class PooledBert(BertEncoder):
     """The encoder of a Hugging Face classifier, in a model folder before format 5."""
 
     def __init__(self, **config: Any) -> None:
-        super().__init__(**config | {"pooled": True, "initializer": UNFILLED})
+        config.update(pooled=True, initializer="zeros")
+        super().__init__(**config)

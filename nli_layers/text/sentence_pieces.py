@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from nli_layers.errors import InputError
 from nli_layers.text.vocabulary import MARKERS, UNKNOWN, Vocabulary

@@ -135,6 +135,22 @@ def test_a_run_of_format_2_from_hugging_face_reads_premises_as_it_did(folder):
     assert (run.progress.step, run.objective.task.long_premise) == (4, 1000)
 
 
+FROM_START = ["snli", f"--train_data={sample('snli', 'dev')}", *TINY[2:], "--batch_size=10"]
+
+
+def test_a_run_of_format_3_from_hugging_face_resumes_to_the_same_state(command):
+    shutil.copytree(ROOT / "tests/tasks/pairs/hugging_face/roberta", "start")
+    assert_resumes(command, "snli_hugging_face_format_3", *FROM_START, "--init_from=start")
+    assert PairClassifier.load("run/model").settings["model"]["backbone"]["family"] == "bert"
+
+
+@pytest.mark.parametrize("name", ["snli_encoder_format_2", "snli_encoder_format_3"])
+def test_a_run_whose_hugging_face_encoder_keras_hub_built_keeps_that(command, name):
+    shutil.copytree(ROOT / "tests/tasks/pairs/hugging_face/distilbert", "start")
+    model = ["--encoder=start", "--encoder_layers=1", "--architecture=mean_pooling"]
+    assert_resumes(command, name, *FROM_START, *model, "--head_units=4", "--freeze_embeddings")
+
+
 ODD_TAGS = [
     *("autosum", f"--train_data={STORED / 'odd_tags.jsonl'}", *TINY, "--attention_units=2"),
     *("--max_length=4", "--min_count=1", "--batch_size=2", "--dev_every=2", "--drop_pleasantries"),

@@ -54,8 +54,8 @@ def test_the_manuals_way_to_join_a_feature_leaves_padding_out():
 def test_the_layers_import_only_keras_and_the_standard_library():
     """By their source: Keras itself loads TensorFlow and NumPy, so `sys.modules` shows nothing."""
     package = Path(nli_layers.__file__).parent
-    own = ("nli_layers.layers", "nli_layers.migrations.configs")
-    paths = [package / "__init__.py", package / "migrations/configs.py"]
+    own = ("nli_layers.layers", "nli_layers.migrations.configs", "nli_layers.migrations.layers")
+    paths = [package / x for x in ("__init__.py", "migrations/configs.py", "migrations/layers.py")]
     for path in [*paths, *package.glob("layers/**/*.py")]:
         outside = {x.split(".")[0] for x in imports_of(path) if not x.startswith(own)}
         assert outside <= {"keras", *sys.stdlib_module_names}, path

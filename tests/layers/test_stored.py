@@ -14,7 +14,9 @@ STORED = Path(__file__).with_name("stored")
 
 
 @pytest.mark.skipif(Version(keras.version()) < Version("3.15"), reason="saved by Keras 3.15")
-@pytest.mark.parametrize("name", ["every_layer", "later_layers", "ids_outside_the_vocabulary"])
+@pytest.mark.parametrize(
+    "name", ["every_layer", "later_layers", "ids_outside_the_vocabulary", "pretrained_layers"]
+)
 def test_a_stored_keras_file_gives_the_outputs_that_it_gave_then(name, tmp_path):
     model = keras.saving.load_model(STORED / f"{name}.keras")
     then = list(np.load(STORED / f"{name}_outputs.npz").values())

@@ -131,3 +131,12 @@ def test_a_damaged_file_is_named_in_one_line(tmp_path, name, file, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=f"^{path} is damaged[^\n]*$"):
         KINDS[name].load(path.parent)
+
+
+def test_an_older_hugging_face_folder_takes_new_weights_and_runs_in_bfloat16(tmp_path):
+    folder = shutil.copytree(STORED / "snli_hugging_face", tmp_path / "model")
+    then = json.loads((folder / "expected.json").read_bytes())
+    PairClassifier.load(folder).save(folder)
+    results = PairClassifier.load(folder).with_precision("mixed_bfloat16").predict(*then["inputs"])
+    for result, probabilities in zip(results, then["outputs"]["probabilities"], strict=True):
+        assert result["probabilities"] == pytest.approx(probabilities, abs=0.05)

@@ -6,7 +6,9 @@ past them. XLM-R's is in bfloat16, and BART's is in two shards.
 
 import json
 import pickle
+import re
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -335,3 +337,9 @@ def test_a_head_is_never_cut_to_fewer_labels(tmp_path):
     np.testing.assert_allclose(probabilities(task), expected("bert", in_order), atol=1e-5)
     with pytest.raises(InputError, match=r"a head for 3 labels, but its config\.json gives 2"):
         load()
+
+
+def test_a_stored_model_names_nothing_beyond_keras_and_the_layers(tmp_path):
+    PairClassifier.load(MODELS / "bart").save(tmp_path)
+    config = zipfile.ZipFile(tmp_path / "model.keras").read("config.json").decode()
+    assert set(re.findall(r'"module": "nli_layers\.(\w+)', config)) == {"layers"}
