@@ -15,7 +15,7 @@ from nli_apps.flag_parsing import spelled_as_flags
 from nli_apps.inspection import Facts, chat_facts, facts_table, pair_facts, valid
 from nli_apps.settings.autosum import AutosumSettings, ChatReading
 from nli_apps.settings.shared import AppSettings, Reading
-from nli_apps.settings.snli import PairReading, SnliSettings
+from nli_apps.settings.snli import ACCURATE_MODEL, PairReading, SnliSettings
 from nli_layers.atomic import write_json
 from nli_layers.data.columns import Record
 from nli_layers.data.overlap import count_among, row_hashes
@@ -29,7 +29,7 @@ from nli_layers.evaluation.table import print_table
 from nli_layers.serving.batching import RowProgress
 from nli_layers.tasks.pairs.classifier import PairClassifier
 from nli_layers.tasks.pairs.reading import csv_row, pair_reader, text_reader
-from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE
+from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE, Question
 from nli_layers.tasks.summaries.reading import chat_reader, submission_row
 from nli_layers.tasks.summaries.summarizer import Summarizer
 from nli_layers.tasks.task import Task
@@ -60,8 +60,19 @@ class App:
         return self.reader(**settings.values_in(self.reading))
 
 
+def load_accurate_model() -> PairClassifier:
+    try:
+        return PairClassifier.load(ACCURATE_MODEL)
+    except InputError as error:
+        advice = "`model=builtin:presets/snli` needs no network, but is much less accurate."
+        raise InputError(f"{error}\n{advice}") from error
+
+
 def load_classifier(settings: SnliSettings) -> PairClassifier:
-    task = PairClassifier.load(settings.model)
+    return in_precision(PairClassifier.load(settings.model), settings)
+
+
+def in_precision(task: PairClassifier, settings: SnliSettings) -> PairClassifier:
     if settings.precision != "mixed_bfloat16":
         return task
     task = task.with_precision(settings.precision)
@@ -192,9 +203,19 @@ def export(settings: AppSettings) -> None:
 
 def classify(settings: SnliSettings, *texts: str) -> None:
     reader = text_reader(text_column=settings.text_column, **settings.values_in(Reading))
-    rows, task = Spool(input_rows(reader, settings, texts)), load_classifier(settings)
-    labels, template = settings.labels, settings.template or DEFAULT_TEMPLATE
-    results = answers(rows, lambda chunk: task.classify(sides(chunk)[0], labels, template))
+    rows, labels = Spool(input_rows(reader, settings, texts)), settings.labels
+    question = (
+        labels,
+        settings.template or DEFAULT_TEMPLATE,
+        settings.multi_label,
+        settings.threshold if "threshold" in settings.given else None,
+    )
+    Question.of(*question)  # A mistake shows before the model downloads.
+    is_given, progress = "model" in settings.given, RowProgress(len(rows))
+    task = load_classifier(settings) if is_given else in_precision(load_accurate_model(), settings)
+    results = answers(
+        rows, lambda chunk: task.classify(sides(chunk)[0], *question, on_batch=progress.add)
+    )
     write(results, settings.output, lambda _, result: csv_row(result, labels))
 
 

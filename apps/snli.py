@@ -1,6 +1,6 @@
 """Sentence-pair inference: assemble the layers, train, export.
 
-Run it with `--help` for the command line, or call `train`.
+Run it with `--help` for the command line, or call `train` or `classify`.
 """
 
 if __name__ == "__main__":
@@ -12,14 +12,16 @@ if __name__ == "__main__":
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import keras
 from keras import layers
 
+from nli_apps.commands import load_accurate_model
 from nli_apps.flag_parsing import training_settings
 from nli_apps.process import rare_collections, shown_on_stderr
+from nli_apps.settings.schema import resolved
 from nli_apps.settings.snli import (
     PRETRAINED_LEARNING_RATE,
     Architecture,
@@ -36,6 +38,7 @@ from nli_layers import (
 )
 from nli_layers.data.download import fetch
 from nli_layers.data.records import Source
+from nli_layers.data.results import Result
 from nli_layers.data.rows import Row
 from nli_layers.data.splits import Splits, gather_splits
 from nli_layers.errors import InputError
@@ -61,6 +64,7 @@ from nli_layers.tasks.pairs.start import (
     relabelled,
 )
 from nli_layers.tasks.pairs.training_data import read_training_pairs, with_labels
+from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE
 from nli_layers.tasks.run import Run, build_note, stored_design
 from nli_layers.tasks.task import StrPath
 from nli_layers.text.vocabulary import MARKERS, Vocabulary
@@ -214,6 +218,28 @@ def train(
     settings = training_settings(SnliSettings, flagfile, keywords | {"train_data": train_data})
     cluster = Cluster.find()  # Before any op runs.
     return Run(PairPlan(settings, build), cluster).train()
+
+
+def classify(
+    texts: Collection[Any],
+    labels: Collection[Any],
+    template: str = DEFAULT_TEMPLATE,
+    multi_label: bool = False,
+    threshold: float | None = None,
+    *,
+    model: StrPath | None = None,
+) -> list[Result]:
+    """Labels texts without training, as `PairClassifier.classify` does.
+
+    Args:
+        model: A folder or an `hf://` name, which each call loads. By default it is DeBERTa-v3-base,
+            which downloads on first use and then stays loaded.
+    """
+    task = _accurate_model() if model is None else PairClassifier.load(resolved(model))
+    return task.classify(texts, labels, template, multi_label, threshold)
+
+
+_accurate_model = functools.cache(load_accurate_model)
 
 
 class PairPlan:

@@ -5,7 +5,7 @@ snli.py evaluate --test_data=FILE [--model=FOLDER] [--output=FILE] [--report=FIL
 snli.py predict PREMISE HYPOTHESIS [--model=FOLDER]
 snli.py predict --input=FILE [--model=FOLDER] [--output=FILE]
 snli.py explain PREMISE HYPOTHESIS [--model=FOLDER] [--output=FILE.html]
-snli.py classify TEXT --labels=A,B [--template=...] [--model=FOLDER]
+snli.py classify TEXT --labels=A,B [--template=...] [--multi_label] [--threshold=0.5]
 snli.py classify --input=FILE --labels=A,B [--output=FILE]
 snli.py inspect --input=FILE
 snli.py audit --input=FILE [--flagfile=...] [--output=FILE] [--cleaned=FILE.jsonl]
@@ -13,6 +13,7 @@ snli.py augment --input=FILE --output=FILE.jsonl
 snli.py export [--model=FOLDER] [--export_dir=FOLDER]
 
 --model and --init_from also take a Hugging Face classifier: hf://OWNER/NAME, or its folder.
+Without --model, classify downloads MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli (369 MB).
 """
 
 import os
@@ -26,6 +27,8 @@ from nli_apps.settings.shared import AppSettings, Reading, column, shared_comman
 ENHANCE_TERMS = ["x", "aligned", "difference", "product"]
 # The usual default wipes out what a pretrained encoder knows, and leaves it at chance.
 PRETRAINED_LEARNING_RATE = 0.00015
+# For classify, at which the preset is wrong more often than right.
+ACCURATE_MODEL = "hf://MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 AUDIT_RUN_DIR = "runs/snli_audit"
 
 
@@ -138,6 +141,16 @@ class Classify:
     template: str | None = setting(
         None, "A hypothesis, with {} for the label. Default: This text is about {}.", identity=False
     )
+    multi_label: bool = setting(
+        False, "Judge each label on its own, and give all that fit.", identity=False
+    )
+    threshold: float = setting(
+        0,
+        "The least entailment of a label that fits. "
+        "With --multi_label or only one label, it defaults to 0.5.",
+        most=1,
+        identity=False,
+    )
     text_column: str | None = setting(None, "The text column's name or position.", identity=False)
 
 
@@ -187,8 +200,8 @@ class SnliSettings(AppSettings, PairReading, Architecture, PairTraining, Augment
     def _check_data(self, command: str) -> None:
         if command == "train" and not (self.train_data or self.download_url):
             raise SettingError("train needs `train_data=FILE`.")
-        if command == "classify" and len(self.labels) < 2:
-            raise SettingError("classify needs two or more labels, as in `labels=sport,politics`.")
+        if command == "classify" and not self.labels:
+            raise SettingError("classify needs labels, as in `labels=sport,politics`.")
         if len(self.teacher_data) not in (0, len(self.train_data)):
             raise SettingError("`teacher_data` needs one entry for each file of `train_data`.")
         if command in ("audit", "augment") and len(self.train_data) + bool(self.input) != 1:

@@ -14,24 +14,29 @@ from nli_layers.layers.pretrained.cross_encoder import CrossEncoder
 from nli_layers.layers.pretrained.deberta import DebertaEncoder
 
 
-def can_freeze(layer: keras.Layer) -> bool:
-    """Whether it holds the blocks of one of our pretrained encoders."""
-    return any(isinstance(each, BertBlock) for each in layer._flatten_layers())
+def can_freeze(model: keras.Model) -> bool:
+    """Whether one of our pretrained encoders is among its layers, or a `CrossEncoder`'s."""
+    return any(
+        can_freeze(layer.backbone) if isinstance(layer, CrossEncoder) else _is_encoder(layer)
+        for layer in model.layers
+    )
+
+
+def _is_encoder(layer: keras.Operation) -> bool:
+    parts = layer._flatten_layers(False, recursive=False) if isinstance(layer, keras.Layer) else []
+    return any(isinstance(part, BertBlock) for part in parts)
 
 
 def frozen(model: keras.Model, precision: str) -> keras.Model:
-    """`model`, with encoders that compute in `precision`. Later training does not reach them."""
+    """`model`, with encoders that compute in `precision`. It is valid until the weights change."""
 
     def clone(layer: keras.Operation) -> keras.Operation:
-        # Arithmetic between layers comes here too.
-        if not isinstance(layer, keras.Layer) or not can_freeze(layer):
-            return layer
-        if isinstance(layer, CrossEncoder):
+        if isinstance(layer, CrossEncoder) and can_freeze(layer.backbone):
             backbone = frozen(layer.backbone, precision)
             return CrossEncoder(
                 backbone, layer.pad_id, layer.separator_id, layer.pooled, name=layer.name
             )
-        return _copy(layer, keras.DTypePolicy(precision))
+        return _copy(layer, keras.DTypePolicy(precision)) if _is_encoder(layer) else layer
 
     return keras.models.clone_model(model, clone_function=clone)
 

@@ -7,7 +7,7 @@ from keras import ops
 
 from nli_layers.hub.family import BackboneDesign, Config, Embedded, Family, arguments, require
 from nli_layers.hub.tokenizers import ROBERTA_MARKERS, TokenizerKind
-from nli_layers.hub.weights import Weights, assign
+from nli_layers.hub.weights import ZEROS, Weights, assign
 from nli_layers.layers.masking import Tensor
 from nli_layers.layers.pretrained.bart import BartDecoder
 from nli_layers.layers.pretrained.bert import BertEncoder
@@ -36,7 +36,7 @@ def _design(config: Config, end_id: int) -> BackboneDesign:
 
 
 def _layers(design: BackboneDesign, tokens: Embedded, pooled: bool) -> Tensor:
-    own: dict[str, Any] = design.encoder | {"initializer": "zeros"}
+    own: dict[str, Any] = design.encoder | {"initializer": ZEROS}
     changes = own.pop("decoder")
     memory = BertEncoder(**own, name="bart_encoder")(tokens.x, mask=tokens.mask)
     if not pooled:

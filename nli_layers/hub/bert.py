@@ -7,7 +7,7 @@ import numpy as np
 
 from nli_layers.hub.family import BackboneDesign, Config, Embedded, Family, arguments
 from nli_layers.hub.tokenizers import ROBERTA_MARKERS, TokenizerKind
-from nli_layers.hub.weights import Weights, assign
+from nli_layers.hub.weights import ZEROS, Weights, assign
 from nli_layers.layers.masking import Tensor
 from nli_layers.layers.pretrained.bert import BertEncoder
 
@@ -73,7 +73,7 @@ def _distilbert_design(config: Config, end_id: int) -> BackboneDesign:
 
 
 def _layers(design: BackboneDesign, tokens: Embedded, pooled: bool) -> Tensor:
-    encoder = BertEncoder(**design.encoder, pooled=pooled, initializer="zeros", name="bert")
+    encoder = BertEncoder(**design.encoder, pooled=pooled, initializer=ZEROS, name="bert")
     return encoder(tokens.x, mask=tokens.mask)
 
 

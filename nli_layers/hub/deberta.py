@@ -12,7 +12,7 @@ from nli_layers.hub.family import (
     require,
 )
 from nli_layers.hub.tokenizers import TokenizerKind
-from nli_layers.hub.weights import Weights, assign
+from nli_layers.hub.weights import ZEROS, Weights, assign
 from nli_layers.layers.masking import Tensor
 from nli_layers.layers.pretrained.deberta import DebertaEncoder
 
@@ -41,7 +41,7 @@ def _design(config: Config, end_id: int) -> BackboneDesign:
 
 
 def _layers(design: BackboneDesign, tokens: Embedded, pooled: bool) -> Tensor:
-    encoder = DebertaEncoder(**design.encoder, pooled=pooled, initializer="zeros", name="deberta")
+    encoder = DebertaEncoder(**design.encoder, pooled=pooled, initializer=ZEROS, name="deberta")
     return encoder(tokens.x, mask=tokens.mask)
 
 

@@ -13,7 +13,7 @@ from nli_layers.hub import bart, bert, deberta
 from nli_layers.hub.family import BackboneDesign, Embedded, UnsupportedError, require
 from nli_layers.hub.files import ModelFiles
 from nli_layers.hub.tokenizers import read_tokens
-from nli_layers.hub.weights import UnwrittenZeros, Weights, without_copy
+from nli_layers.hub.weights import ZEROS, UnwrittenZeros, Weights, without_copy
 from nli_layers.layers.pretrained.cross_encoder import CrossEncoder
 from nli_layers.text.languages import vocabulary_scripts
 
@@ -114,7 +114,7 @@ def build_backbone(design: BackboneDesign, vocabulary_size: int, *, pooled: bool
         inputs |= _id_inputs("segment_ids")
         x += table(2, "segment_embedding")(inputs["segment_ids"])
     tokens = Embedded(inputs["token_ids"], x, inputs["padding_mask"], embedding)
-    with keras.saving.custom_object_scope({"zeros": UnwrittenZeros}):
+    with keras.saving.custom_object_scope({ZEROS: UnwrittenZeros}):
         states = FAMILIES[design.family].layers(design, tokens, pooled)
     name = "pooled_output" if pooled else "sequence_output"
     return keras.Model(inputs, {name: states}, name="backbone")

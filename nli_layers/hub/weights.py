@@ -19,6 +19,9 @@ SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 ROWS_AT_ONCE, STRIP = 1024, 32
 # A tensor can use an array's own memory only if that starts at a multiple of this.
 ALIGNMENT = 64
+# The initialiser of weights that are about to be filled. While they are built, this spelling means
+# `UnwrittenZeros`. Keras's own defaults are spelled "zeros", and stay as they are.
+ZEROS = "Zeros"
 
 
 class Weights:

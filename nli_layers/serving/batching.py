@@ -19,7 +19,7 @@ SECONDS_PER_LINE = 10
 
 def run_in_batches(
     function: Callable[..., Tensors],
-    pairs: Sequence[tuple[str, str]],
+    pairs: Sequence[tuple[str, ...]],
     batch_size: int,
     on_batch: Callable[[int], None] | None = None,
 ) -> list[Result]:

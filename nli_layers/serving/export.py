@@ -7,6 +7,7 @@ directly. Their numbers are those of `prediction_log.proto`, `predict.proto` and
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
@@ -15,11 +16,18 @@ from nli_layers.atomic import staged
 from nli_layers.data.batches import Tensors
 
 
+class Signature(NamedTuple):
+    """A function of string tensors, each with the batch as its first axis, and their names."""
+
+    function: Callable[..., Tensors]
+    inputs: Sequence[tf.TensorSpec]
+
+
 def export_version(
     export_dir: Path,
     model: keras.Model,
     resources: Iterable[object],
-    signatures: Mapping[str, Callable[..., Tensors]],
+    signatures: Mapping[str, Signature],
     example: Mapping[str, Sequence[str]],
 ) -> Path:
     """Writes the next numbered version under `export_dir`, and returns its folder.
@@ -27,19 +35,18 @@ def export_version(
     Args:
         export_dir: What TF Serving calls the model's base path.
         model, resources: The state that the signatures use: weights, tables and tokenisers.
-        signatures: Functions of string vectors. The first is `serving_default`.
-        example: The inputs by name, with a few rows to warm the server up on.
+        signatures: The first is `serving_default`. An output `error` is left out.
+        example: Its inputs by name, with a few rows to warm the server up on.
     """
-    specs = [tf.TensorSpec([None], tf.string, name=name) for name in example]
     archive = keras.export.ExportArchive()
     # The archive finds the weights by itself; tracking the model too would store them twice.
     for resource in resources:
         archive.track(resource)
     with _without_cudnn(model):
-        for name, function in signatures.items():
+        for name, (function, specs) in signatures.items():
             # Traced here, once. The archive would trace a plain function twice.
             endpoint = tf.function(_taking_empty_batches(function), autograph=False)
-            archive.add_endpoint(name, endpoint.get_concrete_function(*specs), specs)
+            archive.add_endpoint(name, endpoint.get_concrete_function(*specs), list(specs))
 
     newest = newest_version(export_dir)
     version = export_dir / str(int(newest.name) + 1 if newest else 1)
@@ -60,12 +67,16 @@ def _taking_empty_batches(function: Callable[..., Tensors]) -> Callable[..., Ten
     """Not every op takes no rows, so an empty batch runs as one empty row, which is then cut."""
 
     def endpoint(*columns: tf.Tensor) -> Tensors:
-        rows = tf.size(columns[0])
-        filler = tf.fill([tf.maximum(1 - rows, 0)], "")
-        outputs = function(*(tf.concat([column, filler], axis=0) for column in columns))
-        return {key: values[:rows] for key, values in outputs.items()}
+        rows = tf.shape(columns[0])[0]
+        outputs = function(*map(_not_empty, columns))
+        return {key: values[:rows] for key, values in outputs.items() if key != "error"}
 
     return endpoint
+
+
+def _not_empty(texts: tf.Tensor) -> tf.Tensor:
+    missing = tf.maximum(1 - tf.shape(texts), 0)
+    return tf.pad(texts, tf.stack([tf.zeros_like(missing), missing], axis=1), constant_values="")
 
 
 @contextlib.contextmanager

@@ -24,7 +24,7 @@ from nli_layers.evaluation.heat_maps import HeatMap, ShadedChat
 from nli_layers.evaluation.table import Table
 from nli_layers.migrations.configs import upgraded_model_settings
 from nli_layers.serving.batching import run_in_batches
-from nli_layers.serving.export import export_version
+from nli_layers.serving.export import Signature, export_version
 from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.text.languages import Languages
 from nli_layers.text.vocabulary import Vocabulary
@@ -116,12 +116,21 @@ class Task(abc.ABC):
         task = self.for_export()
         vocabularies = (*task.vocabularies.values(), task.languages.words)
         resources = [each for vocabulary in vocabularies for each in vocabulary.resources]
-        signatures = {"serve": _without_error(task.serve), "explain": _without_error(task.explain)}
+        inputs = [tf.TensorSpec([None], tf.string, name=name) for name in task.example]
+        signatures = {
+            "serve": Signature(task.serve, inputs),
+            "explain": Signature(task.explain, inputs),
+        }
+        signatures |= task.more_signatures()
         return export_version(Path(export_dir), task.model, resources, signatures, task.example)
 
     @abc.abstractmethod
     def for_export(self) -> Self:
         """This task, or a faster one that counts on its weights staying as they are."""
+
+    @abc.abstractmethod
+    def more_signatures(self) -> dict[str, Signature]:
+        """Those of the export, beside `serve` and `explain`."""
 
     def predict(
         self,
@@ -213,7 +222,3 @@ def has_layer(model: keras.Model, name: str) -> bool:
 def _traced(function: Callable[..., Tensors]) -> Callable[..., Tensors]:
     strings = tf.TensorSpec([None], tf.string)
     return tf.function(function, input_signature=[strings, strings], autograph=False)
-
-
-def _without_error(function: Callable[..., Tensors]) -> Callable[..., Tensors]:
-    return lambda *texts: {key: x for key, x in function(*texts).items() if key != "error"}

@@ -28,6 +28,12 @@ def masked(values: tf.RaggedTensor, is_kept: tf.Tensor) -> tf.RaggedTensor:
     )
 
 
+def first_of_each(values: tf.RaggedTensor, counts: tf.Tensor) -> tf.RaggedTensor:
+    """Each row, cut to its own count."""
+    ends = tf.gather(values.row_starts() + counts, row_ids(values))
+    return masked(values, tf.range(tf.size(ends, tf.int64)) < ends)
+
+
 def numbered(*keys: tf.Tensor) -> tf.Tensor:
     """A number from zero for each different key, or combination of integer keys."""
     combined = keys[0]

@@ -125,8 +125,9 @@ def export_lstm(folder):
     def serve(text):
         return {"state": model(tf.strings.to_number(text)[:, None, None])}
 
+    signature = exporter.Signature(serve, [tf.TensorSpec([None], tf.string, name="text")])
     return serve, lambda: exporter.export_version(
-        folder, model, [], {"serve": serve}, {"text": ["1"]}
+        folder, model, [], {"serve": signature}, {"text": ["1"]}
     )
 
 

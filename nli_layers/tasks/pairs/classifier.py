@@ -1,6 +1,6 @@
 """Two sentences in, a label out."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,6 +16,7 @@ from nli_layers.devices.frozen import can_freeze, frozen
 from nli_layers.errors import InputError
 from nli_layers.evaluation.heat_maps import HeatMap
 from nli_layers.hub.files import is_hugging_face
+from nli_layers.serving.export import Signature
 from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.tasks.assess import assess
 from nli_layers.tasks.pairs.evidence import find_evidence
@@ -29,9 +30,10 @@ from nli_layers.tasks.pairs.network import (
     network_of,
 )
 from nli_layers.tasks.pairs.reading import PAIR_COLUMNS, pair_reader, scored_pairs
-from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE, classify
+from nli_layers.tasks.pairs.zero_shot import DEFAULT_TEMPLATE, Judged, Question, ZeroShot
 from nli_layers.tasks.task import Metrics, StrPath, Task
 from nli_layers.text.characters import bounded_utf8
+from nli_layers.text.ragged import first_of_each
 from nli_layers.text.tokenizers import make_tokenizer
 from nli_layers.text.vocabulary import Vocabulary, between_markers
 
@@ -86,6 +88,7 @@ class PairClassifier(Task):
             raise ValueError(f"The model has {model.output.shape[-1]} labels, not {self.labels}.")
         if "architecture" not in settings["model"]:
             raise KeyError("model")
+        self._zero_shot = ZeroShot(self._judge_whole, self.labels)
         self.temperature = float(settings.get("temperature", 1.0))
         self.max_tokens: int = min(settings.get("max_tokens", MAX_TOKENS), MAX_TOKENS)
         self.long_premise = int(self.settings["model"]["long_premise"])
@@ -102,7 +105,7 @@ class PairClassifier(Task):
     def with_precision(self, precision: str) -> Self:
         """A classifier that predicts and exports in `float32` or in `mixed_bfloat16`.
 
-        It prepares the encoder's weights once, so it does not follow any later training of them.
+        It prepares the encoder's weights once, so call it again after any change to them.
         What it saves is the float32 model.
         """
         if precision not in PRECISIONS:
@@ -153,17 +156,47 @@ class PairClassifier(Task):
         return ReadPairs(texts, tokens, (ids[:rows], ids[rows:]), unread | cut[:rows] | cut[rows:])
 
     def classify(
-        self, texts: Collection[Any], labels: Sequence[str], template: str = DEFAULT_TEMPLATE
+        self,
+        texts: Collection[Any],
+        labels: Collection[Any],
+        template: str = DEFAULT_TEMPLATE,
+        multi_label: bool = False,
+        threshold: float | None = None,
+        *,
+        on_batch: Callable[[int], None] | None = None,
     ) -> list[Result]:
         """Gives each text the label whose hypothesis it entails most, with no training.
 
         Args:
+            labels: Names or numbers.
             template: A hypothesis, with `{}` where a label goes.
+            multi_label: Whether to judge each label on its own, and give all that fit as `labels`.
+            threshold: The least `entailment` of a label that fits. By default any label fits, but
+                with `multi_label` or with only one label the threshold is 0.5.
 
         Returns:
-            As `predict`, with `probabilities` in the order of these `labels`.
+            For each text its `label`, which is `""` if none fits; `probabilities` and `entailment`
+            in the order of these `labels`; and the other keys of `predict`.
         """
-        return classify(self.predict, self.labels, texts, labels, template)
+        question = Question.of(labels, template, multi_label, threshold)
+        return self._zero_shot.classify(texts, question, on_batch)
+
+    def more_signatures(self) -> dict[str, Signature]:
+        return self._zero_shot.signatures()
+
+    def _judge_whole(self, texts: tf.Tensor, sides: tf.Tensor) -> Judged:
+        """Reads each premise from its start. The arguments are as `ZeroShot` gives them."""
+        texts, too_long = bounded_utf8(texts, MAX_CHARACTERS)
+        tokens, rows = tf.gather(self._split(texts), sides), tf.size(sides) // 2
+        lengths = tokens.row_lengths()
+        taken = tf.minimum(lengths[rows:], self.max_tokens)
+        # Our own encoders count no padding, so a premise has the room that its hypothesis leaves.
+        spare = self.max_tokens - taken if can_freeze(self.model) else tf.zeros_like(taken)
+        limits = tf.concat([self.max_tokens + spare, taken], axis=0)
+        tokens, texts = between_markers(first_of_each(tokens, limits)), tf.gather(texts, sides)
+        ids, cut = self.vocabulary.ids(tokens), tf.gather(too_long, sides) | (lengths > limits)
+        logits = self._logits(ids[:rows], ids[rows:]) / self.temperature
+        return Judged(logits, self._errors(texts, tokens), cut[:rows] | cut[rows:], texts[:rows])
 
     def embeddings(self) -> np.ndarray:
         """Each token's vector, `[vocab, width]`."""
@@ -198,14 +231,16 @@ class PairClassifier(Task):
         return maps
 
     def serve(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
-        def logits_of(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+        pairs = self.read(premise, hypothesis)
+        return self._verdicts(pairs, self._logits(*pairs.ids))
+
+    def _logits(self, a_ids: tf.RaggedTensor, b_ids: tf.RaggedTensor) -> tf.Tensor:
+        def run(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
             return self._network({"premise": a, "hypothesis": b})["logits"]
 
-        pairs = self.read(premise, hypothesis)
         # A pretrained encoder has no positions for more than the tokens and their two markers.
         limits = self.max_tokens + 2, group_tokens_for(self.model)
-        logits = in_groups(logits_of, *pairs.ids, len(self.labels), *limits)
-        return self._verdicts(pairs, logits)
+        return in_groups(run, a_ids, b_ids, len(self.labels), *limits)
 
     def explain(self, premise: tf.Tensor, hypothesis: tf.Tensor) -> Tensors:
         pairs = self.read(premise, hypothesis)

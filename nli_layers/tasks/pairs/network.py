@@ -103,5 +103,6 @@ def in_groups(
 
 
 def _padded(ids: tf.RaggedTensor, max_length: int) -> tf.Tensor:
-    steps = (tf.reduce_max(ids.row_lengths()) + LENGTH_STEP - 1) // LENGTH_STEP
-    return ids.to_tensor(shape=tf.stack([ids.nrows(), tf.minimum(steps * LENGTH_STEP, max_length)]))
+    longest = tf.reduce_max(ids.row_lengths())
+    rounded = tf.minimum((longest + LENGTH_STEP - 1) // LENGTH_STEP * LENGTH_STEP, max_length)
+    return ids.to_tensor(shape=tf.stack([ids.nrows(), tf.maximum(longest, rounded)]))

@@ -112,7 +112,11 @@ def scored_pairs(
 
 
 def csv_row(result: Result, labels: Sequence[str]) -> Result:
-    """With a column for each label's probability."""
-    rest = {key: value for key, value in result.items() if key != "probabilities"}
-    columns = (f"probability_{label}" for label in labels)
-    return rest | dict(zip(columns, result["probabilities"], strict=True))
+    """With a column for each label's probability and, from `classify`, for its entailment."""
+    row = dict(result)
+    if "labels" in row:
+        row["labels"] = ", ".join(row["labels"])
+    for key, prefix in (("probabilities", "probability"), ("entailment", "entailment")):
+        if key in row:
+            row.update(zip((f"{prefix}_{label}" for label in labels), row.pop(key), strict=True))
+    return row

@@ -13,6 +13,7 @@ from nli_layers.data.records import Source
 from nli_layers.data.rows import Row, Spool, sides
 from nli_layers.evaluation.heat_maps import HeatMap, ShadedChat
 from nli_layers.layers.masking import IMPOSSIBLE
+from nli_layers.serving.export import Signature
 from nli_layers.serving.model_folder import ModelFolder
 from nli_layers.tasks.assess import assess
 from nli_layers.tasks.summaries.chats import ChatFormat, read_chat
@@ -105,6 +106,9 @@ class Summarizer(Task):
 
     def for_export(self) -> Self:
         return self
+
+    def more_signatures(self) -> dict[str, Signature]:
+        return {}
 
     def changed(self, **changes: Any) -> Self:
         """The same model, with other settings for its decoding or for reading chats."""

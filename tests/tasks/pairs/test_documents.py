@@ -1,18 +1,13 @@
 """Long premises, long pairs and labelling without training."""
 
-import csv
-import json
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from nli_layers.errors import InputError
 from nli_layers.tasks import PairClassifier
 from nli_layers.tasks.pairs.evidence import find_evidence
 from nli_layers.tasks.pairs.network import in_groups
-from nli_layers.tasks.pairs.zero_shot import classify
-from tests.apps.running import run_command, trainer
+from tests.apps.running import trainer
 from tests.shipped import sample_pairs
 
 FILLER = " ".join(dict.fromkeys(premise for premise, _ in sample_pairs("snli")))
@@ -88,42 +83,3 @@ def test_a_long_pair_does_not_pad_the_short_ones():
         [9, 16],
         [100, 104],
     ]
-
-
-def test_classify_shares_out_the_probabilities_of_entailment():
-    def predict(texts, hypotheses):
-        entailed = {("a", "{x}!"): 0.1, ("a", "y!"): 0.3, ("b", "{x}!"): 0.2, ("b", "y!"): 0.05}
-        return [
-            {"probabilities": [0.5, entailed[pair]], "truncated": False, "evidence": "".join(pair)}
-            for pair in zip(texts, hypotheses, strict=True)
-        ]
-
-    assert classify(predict, ["neutral", "ENTAILS"], ["a", "b"], ["{x}", "y"], "{}!") == [
-        {"label": "y", "probabilities": [0.25, 0.75], "truncated": False, "evidence": "ay!"},
-        {"label": "{x}", "probabilities": [0.8, 0.2], "truncated": False, "evidence": "b{x}!"},
-    ]
-
-
-@pytest.mark.parametrize(
-    ("model_labels", "labels", "template", "message"),
-    [
-        (["yes", "no"], ["a", "b"], "{}", "needs a model with the label entailment"),
-        (["entailment", "neutral"], ["a", "a "], "{}", "two or more different"),
-        (["entailment", "neutral"], "ab", "{}", "two or more different"),
-        (["entailment", "neutral"], ["a", "b"], "About it.", "needs {}"),
-    ],
-)
-def test_classify_names_what_is_wrong(model_labels, labels, template, message):
-    with pytest.raises(InputError, match=message):
-        classify(None, model_labels, ["text"], labels, template)
-
-
-def test_the_classify_command_takes_a_text_or_a_file(tmp_path):
-    labels, text = "--labels=sports,food", "The striker scored twice in the football final."
-    assert json.loads(run_command("snli", "classify", text, labels).out)["label"] == "sports"
-    (tmp_path / "in.csv").write_text('id,Text\n7,"We had soup, bread and cheese for lunch."\n8,\n')
-    files = f"--input={tmp_path / 'in.csv'}", f"--output={tmp_path / 'out.csv'}"
-    run_command("snli", "classify", labels, *files)
-    first, second = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
-    assert (first["id"], first["label"]) == ("7", "food") and float(first["probability_food"]) > 0.5
-    assert (second["label"], second["error"]) == ("", "the text is empty")

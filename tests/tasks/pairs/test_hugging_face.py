@@ -23,6 +23,7 @@ from nli_layers.hub.weights import INDEX
 from nli_layers.tasks import PairClassifier
 from nli_layers.text.tokenizers import make_tokenizer
 from tests.apps.running import run_command, steps, trainer
+from tests.manual import ROOT
 from tests.serving.exports import ask, check_export
 
 MODELS = Path(__file__).with_name("hugging_face")
@@ -343,3 +344,9 @@ def test_a_stored_model_names_nothing_beyond_keras_and_the_layers(tmp_path):
     PairClassifier.load(MODELS / "bart").save(tmp_path)
     config = zipfile.ZipFile(tmp_path / "model.keras").read("config.json").decode()
     assert set(re.findall(r'"module": "nli_layers\.(\w+)', config)) == {"layers"}
+
+
+def test_a_model_that_an_earlier_release_stored_can_be_tuned():
+    start = PairClassifier.load(ROOT / "tests/serving/stored/snli_hugging_face")
+    task = trainer("snli", start=start).objective.task
+    np.testing.assert_allclose(probabilities(task), probabilities(start), atol=1e-6)
