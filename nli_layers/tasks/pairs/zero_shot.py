@@ -1,6 +1,7 @@
 """Labelling texts without training: each label becomes a hypothesis (Yin and others 2019).
 
-The scores are normalised as in transformers' zero-shot pipeline.
+The probabilities are normalised as in transformers' zero-shot pipeline. Whether a label fits goes
+by the model's own probability of entailment, since the pipeline's leaves neutral out.
 """
 
 import dataclasses
@@ -75,8 +76,9 @@ class Question:
     def answer(self, scores: Result) -> Result:
         """From one text's scores to its labels."""
         result, entailment = dict(scores), scores["entailment"]
+        separate = result.pop("multi_label_probabilities")
         if self.multi_label or len(self.labels) == 1:
-            result["probabilities"] = entailment
+            result["probabilities"] = separate
         error = (
             result.pop("error")
             .replace("the premise", "the text")
@@ -134,8 +136,8 @@ class ZeroShot:
     def scores(self, text: tf.Tensor, hypotheses: tf.Tensor) -> Tensors:
         """For `[batch]` texts and `[batch, labels]` hypotheses.
 
-        `probabilities` compares a text's labels, and `entailment` judges each on its own. One pair
-        that cannot be judged leaves its whole row unanswered.
+        `probabilities` compares a text's labels. The other two judge each on its own, with neutral
+        left out and with it. One pair that cannot be judged leaves its whole row unanswered.
         """
         fits = tf.size(text) == tf.shape(hypotheses)[0]
         with tf.control_dependencies(
@@ -147,6 +149,7 @@ class ZeroShot:
         judged = self._judge(texts, tf.concat([pairs // shape[1], shape[0] + pairs], axis=0))
 
         entails, opposite = (tf.reshape(judged.logits[:, n], shape) for n in self._columns)
+        entailment = tf.reshape(tf.nn.softmax(judged.logits)[:, self._columns[0]], shape)
         errors, truncated, premises = (
             tf.reshape(each, shape) for each in (judged.error, judged.truncated, judged.premise)
         )
@@ -154,7 +157,10 @@ class ZeroShot:
         answered = error == ""
         return {
             "probabilities": tf.nn.softmax(tf.where(answered[:, None], entails, 0.0)),
-            "entailment": tf.where(answered[:, None], tf.sigmoid(entails - opposite), 0.0),
+            "multi_label_probabilities": tf.where(
+                answered[:, None], tf.sigmoid(entails - opposite), 0.0
+            ),
+            "entailment": tf.where(answered[:, None], entailment, 0.0),
             "truncated": tf.reduce_any(truncated, axis=1),
             "evidence": tf.where(answered, premises[:, 0], ""),
             "error": error,

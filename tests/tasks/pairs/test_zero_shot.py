@@ -34,7 +34,8 @@ def column(results, key):
 def test_it_reads_whole_texts_and_gives_the_pipelines_numbers(tiny):
     results = tiny.classify(TEXTS, LABELS, TEMPLATE)
     np.testing.assert_allclose(column(results, "probabilities"), THEIR_SHARES, atol=2e-6)
-    np.testing.assert_allclose(column(results, "entailment"), THEIR_OWN, atol=2e-6)
+    pairs = tiny.predict(TEXTS[:1] * 3, list(map(TEMPLATE.format, LABELS)))
+    assert results[0]["entailment"] == pytest.approx([x["probabilities"][0] for x in pairs], 1e-5)
     assert column(results, "label") == [LABELS[n] for n in np.argmax(THEIR_SHARES, axis=1)]
     assert column(results, "evidence") == TEXTS and not any(column(results, "truncated"))
     several = tiny.classify(TEXTS, LABELS, TEMPLATE, multi_label=True)
@@ -65,6 +66,7 @@ def test_a_text_past_the_models_positions_is_truncated_and_spoils_no_other(tiny)
 def test_a_label_fits_if_its_entailment_reaches_the_threshold(multi_label, threshold, chosen):
     question = Question.of([7, 8, 9], "{} stars {x}", multi_label, threshold)
     scores = {"probabilities": [0.5, 0.2, 0.3], "entailment": [0.6, 0.1, 0.7], "error": ""}
+    scores["multi_label_probabilities"] = [0.95, 0.9, 0.99]
     result = question.answer(scores)
     assert {key: x for key, x in result.items() if key not in scores} == chosen
     assert "error" not in result and question.hypotheses[0] == "7 stars {x}"
@@ -72,10 +74,9 @@ def test_a_label_fits_if_its_entailment_reaches_the_threshold(multi_label, thres
 
 def test_one_label_can_fail_to_fit():
     question = Question.of(["spam"], "{}", False, None)
-    answers = (
-        question.answer({"probabilities": [1], "entailment": [x], "error": ""}) for x in (0.4, 0.6)
-    )
-    assert [(x["label"], x["probabilities"]) for x in answers] == [("", [0.4]), ("spam", [0.6])]
+    scores = {"probabilities": [1], "multi_label_probabilities": [0.9], "error": ""}
+    answers = (question.answer(scores | {"entailment": [x]}) for x in (0.4, 0.6))
+    assert [(x["label"], x["probabilities"]) for x in answers] == [("", [0.9]), ("spam", [0.9])]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,8 @@ def test_the_export_has_a_signature_for_it(tiny, tmp_path):
     outputs = signature(text=texts, hypotheses=tf.constant(rows))
     shares = [THEIR_SHARES[0], THEIR_SHARES[1][::-1], [1 / 3] * 3]
     np.testing.assert_allclose(outputs["probabilities"], shares, atol=2e-6)
-    np.testing.assert_allclose(outputs["entailment"][::2], [THEIR_OWN[0], [0] * 3], atol=2e-6)
+    separate = outputs["multi_label_probabilities"][::2]
+    np.testing.assert_allclose(separate, [THEIR_OWN[0], [0] * 3], atol=2e-6)
     empty = signature(text=texts[:0], hypotheses=tf.constant(rows)[:0])
     assert empty["probabilities"].shape == (0, 3)
     with pytest.raises(tf.errors.InvalidArgumentError, match="one row for each text"):
@@ -126,7 +128,11 @@ def test_the_command_takes_a_text_or_a_file(tmp_path):
     run_command("snli", "classify", labels, PRESET, *files, "--multi_label", "--threshold=0")
     first, second = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert (first["id"], first["label"], first["labels"]) == ("7", "food", "food, sports")
-    assert first["probability_food"] == first["entailment_food"] != first["entailment_sports"]
+    assert (
+        float(first["probability_food"])
+        > float(first["entailment_food"])
+        > float(first["entailment_sports"])
+    )
     assert (second["label"], second["labels"], second["error"]) == ("", "", "the text is empty")
 
 
