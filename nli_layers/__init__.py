@@ -1,5 +1,6 @@
 """Attention and decoding layers for Keras 3, on TensorFlow, JAX and PyTorch."""
 
+import nli_layers.migrations.layers as _stored_layers  # noqa: F401 (registers them)
 from nli_layers.layers.alignment.conv_align_block import ConvAlignBlock
 from nli_layers.layers.alignment.conv_pair_encoder import ConvPairEncoder
 from nli_layers.layers.alignment.esim_enhance import ESIMEnhance
@@ -21,7 +22,6 @@ from nli_layers.layers.pretrained.language_model_decoder import LanguageModelDec
 from nli_layers.layers.search.beam_search_decoder import BeamSearchDecoder
 from nli_layers.layers.search.hypotheses import Hypotheses
 from nli_layers.layers.search.sampling_decoder import SamplingDecoder
-from nli_layers.migrations.layers import PooledBert  # noqa: F401 (stored models name it)
 
 __all__ = [
     "BahdanauAttention",

@@ -77,9 +77,21 @@ def test_a_long_pair_does_not_pad_the_short_ones():
         own = tf.cast(tf.reduce_sum(a, axis=1), tf.float32)
         return tf.stack([own, own * 0 + a.shape[1]], axis=1)
 
-    assert in_groups(widths, a, a[:, :1], 2, max_length=502).numpy().tolist() == [
+    assert in_groups(
+        widths, a, a[:, :1], 2, max_length=502, group_tokens=None
+    ).numpy().tolist() == [
         [3, 16],
         [500, 502],
         [9, 16],
         [100, 104],
     ]
+
+
+def test_a_group_ends_after_its_share_of_tokens():
+    a = tf.ragged.constant([[1] * 9] * 5)
+
+    def sizes(a, b):
+        return tf.fill([len(a), 1], float(len(a)))
+
+    found = in_groups(sizes, a, a[:, :1], 1, max_length=502, group_tokens=20)
+    assert sorted(found.numpy()[:, 0]) == [1, 2, 2, 2, 2]
